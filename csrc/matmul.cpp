@@ -1,0 +1,62 @@
+#include "matmul.h"
+
+#include <cstring>
+
+#include "simd.h"
+
+namespace gaex {
+namespace {
+
+template <int Width>
+struct FloatVector {
+    typedef float Type __attribute__((vector_size(Width * sizeof(float))));
+};
+
+// A block of Rows x (Vectors * Width) outputs, held in registers.
+template <int Width, int Rows, int Vectors>
+inline void multiply_tile(Strided left, const float* right, float* product, Size inner, Size columns) {
+    using Vector = typename FloatVector<Width>::Type;
+    Vector sums[Rows][Vectors] = {};
+    for (Size k = 0; k < inner; ++k) {
+#pragma GCC unroll 8
+        for (int v = 0; v < Vectors; ++v) {
+            Vector factors;
+            std::memcpy(&factors, right + k * columns + v * Width, sizeof factors);
+#pragma GCC unroll 8
+            for (int r = 0; r < Rows; ++r) sums[r][v] += left.data[r * left.row_stride + k * left.column_stride] * factors;
+        }
+    }
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r)
+#pragma GCC unroll 8
+        for (int v = 0; v < Vectors; ++v) {
+            const Vector sum = sums[r][v];
+            std::memcpy(product + r * columns + v * Width, &sum, sizeof sum);
+        }
+}
+
+// Covers the columns from `column` on, with the widest tiles that fit.
+template <int Width, int Rows, int Vectors>
+inline void multiply_rows(Strided left, const float* right, float* product, Size inner, Size columns, Size column = 0) {
+    for (; column + Vectors * Width <= columns; column += Vectors * Width)
+        multiply_tile<Width, Rows, Vectors>(left, right + column, product + column, inner, columns);
+    if constexpr (Vectors > 1) multiply_rows<Width, Rows, Vectors - 1>(left, right, product, inner, columns, column);
+}
+
+template <int Width>
+inline void multiply_all(Strided left, const float* right, float* product, Size rows, Size inner, Size columns) {
+    constexpr int kVectors = Width == 16 ? 5 : 2;  // AVX-512 has 32 registers, the others 16
+    Size row = 0;
+    for (; row + 4 <= rows; row += 4, left.data += 4 * left.row_stride)
+        multiply_rows<Width, 4, kVectors>(left, right, product + row * columns, inner, columns);
+    for (; row < rows; ++row, left.data += left.row_stride)
+        multiply_rows<Width, 1, 8>(left, right, product + row * columns, inner, columns);
+}
+
+}  // namespace
+
+void multiply(Strided left, const float* right, float* product, Size rows, Size inner, Size columns) {
+    vectorized([=](auto lanes) { multiply_all<decltype(lanes)::value>(left, right, product, rows, inner, columns); });
+}
+
+}  // namespace gaex

@@ -1,0 +1,155 @@
+// The small perceptrons behind the bonuses. A framework's dispatch costs more than their arithmetic.
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "matmul.h"
+#include "simd.h"
+
+namespace gaex {
+namespace {
+
+// Leaky ReLU between layers and a linear output. Parameters are one flat array: for each layer, a row of
+// weights per input and then a row of biases, each row padded with zeros.
+class Perceptron {
+  public:
+    Perceptron(std::vector<Size> sizes, float slope) : sizes_(std::move(sizes)), slope_(slope) {
+        require(sizes_.size() >= 2 && *std::min_element(sizes_.begin(), sizes_.end()) > 0, "layer sizes must be positive");
+        for (size_t layer = 0; layer < layers(); ++layer) {
+            weights_at_.push_back(weights_at_.back() + (sizes_[layer] + 1) * stride(layer));
+            outputs_at_.push_back(outputs_at_.back() + stride(layer));
+        }
+    }
+
+    Size parameter_count() const { return weights_at_.back(); }
+
+    Array<float> predict(const Array<float>& parameters, const Array<float>& inputs) const {
+        const Size rows = checked_rows(parameters, inputs);
+        Array<float> result({rows, sizes_.back()});
+        float* outputs = result.mutable_data();
+        {
+            ReleaseGil release(rows * parameter_count());
+            constexpr Size kChunk = 32;  // keeps the activations in cache
+            std::unique_ptr<float[]> tape(new float[std::min(rows, kChunk) * outputs_at_.back()]);
+            for (Size row = 0; row < rows; row += kChunk)
+                run(parameters.data(), inputs.data() + row * sizes_[0], std::min(kChunk, rows - row), tape.get(),
+                    outputs + row * sizes_.back());
+        }
+        return result;
+    }
+
+    // Returns the outputs, and the activations that the backward passes need.
+    py::tuple forward(const Array<float>& parameters, const Array<float>& inputs) const {
+        const Size rows = checked_rows(parameters, inputs);
+        Array<float> outputs({rows, sizes_.back()}), tape(rows * outputs_at_.back());
+        {
+            ReleaseGil release(rows * parameter_count() / kTrainingPatience);
+            run(parameters.data(), inputs.data(), rows, tape.mutable_data(), outputs.mutable_data());
+        }
+        return py::make_tuple(outputs, tape);
+    }
+
+    // The gradient of a loss by the parameters, or by the inputs, from its gradient by the outputs.
+    Array<float> backward(const Array<float>& parameters, const Array<float>& inputs, const Array<float>& tape,
+                          const Array<float>& output_gradient, bool by_inputs) const {
+        const Size rows = checked_rows(parameters, inputs);
+        require(tape.size() == rows * outputs_at_.back() && output_gradient.size() == rows * sizes_.back(),
+                "the tape and the gradient must belong to these inputs");
+        Array<float> result = by_inputs ? Array<float>({rows, sizes_[0]}) : Array<float>(parameter_count());
+        float* gradient = result.mutable_data();
+        {
+            ReleaseGil release(rows * parameter_count() / kTrainingPatience);
+            std::vector<float> error(rows * padded(sizes_.back()));
+            copy_rows(output_gradient.data(), sizes_.back(), error.data(), padded(sizes_.back()), rows, sizes_.back());
+            for (size_t layer = layers(); layer-- > 0;) {
+                const Strided below = layer_input(layer, inputs.data(), tape.data(), rows);
+                if (!by_inputs) weight_gradient(layer, below, error.data(), rows, gradient + weights_at_[layer]);
+                if (by_inputs || layer > 0) error = propagate(layer, parameters.data(), below.data, error.data(), rows);
+            }
+            if (by_inputs) copy_rows(error.data(), padded(sizes_[0]), gradient, sizes_[0], rows, sizes_[0]);
+        }
+        return result;
+    }
+
+  private:
+    // An update is a chain of calls, so each holds the GIL for longer: up to about half a millisecond.
+    static constexpr Size kTrainingPatience = 100;
+
+    size_t layers() const { return sizes_.size() - 1; }
+    Size stride(size_t layer) const { return padded(sizes_[layer + 1]); }
+
+    Size checked_rows(const Array<float>& parameters, const Array<float>& inputs) const {
+        require(parameters.size() == parameter_count(), "the parameters do not fit these layer sizes");
+        require(inputs.ndim() == 2 && inputs.shape(1) == sizes_[0], "inputs must have the shape [rows, first size]");
+        return inputs.shape(0);
+    }
+
+    static void copy_rows(const float* from, Size from_stride, float* to, Size to_stride, Size rows, Size width) {
+        for (Size row = 0; row < rows; ++row) std::copy_n(from + row * from_stride, width, to + row * to_stride);
+    }
+
+    Strided layer_input(size_t layer, const float* inputs, const float* tape, Size rows) const {
+        if (layer == 0) return {inputs, sizes_[0], 1};
+        return {tape + rows * outputs_at_[layer - 1], stride(layer - 1), 1};
+    }
+
+    void run(const float* parameters, const float* inputs, Size rows, float* tape, float* outputs) const {
+        for (size_t layer = 0; layer < layers(); ++layer) {
+            const Size width = stride(layer);
+            const float* weights = parameters + weights_at_[layer];
+            const float slope = layer + 1 < layers() ? slope_ : 1.0f;
+            float* sums = tape + rows * outputs_at_[layer];
+            multiply(layer_input(layer, inputs, tape, rows), weights, sums, rows, sizes_[layer], width);
+            vectorized([=](auto) {
+                const float* __restrict biases = weights + sizes_[layer] * width;
+                for (Size row = 0; row < rows; ++row) {
+                    float* __restrict units = sums + row * width;
+                    for (Size i = 0; i < width; ++i) {
+                        const float sum = units[i] + biases[i];
+                        units[i] = sum > 0 ? sum : slope * sum;
+                    }
+                }
+            });
+        }
+        copy_rows(tape + rows * outputs_at_[layers() - 1], stride(layers() - 1), outputs, sizes_.back(), rows, sizes_.back());
+    }
+
+    void weight_gradient(size_t layer, Strided below, const float* error, Size rows, float* gradient) const {
+        const float one = 1;
+        multiply(below.transposed(), error, gradient, sizes_[layer], rows, stride(layer));
+        multiply({&one, 0, 0}, error, gradient + sizes_[layer] * stride(layer), 1, rows, stride(layer));
+    }
+
+    std::vector<float> propagate(size_t layer, const float* parameters, const float* below, const float* error, Size rows) const {
+        const Size inputs = sizes_[layer], outputs = sizes_[layer + 1], width = padded(inputs);
+        const float* weights = parameters + weights_at_[layer];
+        std::vector<float> transposed(outputs * width), result(rows * width);
+        for (Size o = 0; o < outputs; ++o)
+            for (Size i = 0; i < inputs; ++i) transposed[o * width + i] = weights[i * stride(layer) + o];
+        multiply({error, stride(layer), 1}, transposed.data(), result.data(), rows, outputs, width);
+        if (layer > 0)
+            vectorized([errors = result.data(), below, count = rows * width, slope = slope_](auto) {
+                for (Size i = 0; i < count; ++i) errors[i] *= below[i] > 0 ? 1.0f : slope;
+            });
+        return result;
+    }
+
+    std::vector<Size> sizes_, weights_at_{0}, outputs_at_{0};
+    float slope_;
+};
+
+}  // namespace
+
+void bind_network(py::module_& module) {
+    module.attr("PADDING") = kPadding;
+    py::class_<Perceptron>(module, "Perceptron")
+        .def(py::init<std::vector<Size>, float>())
+        .def_property_readonly("parameter_count", &Perceptron::parameter_count)
+        .def("predict", &Perceptron::predict)
+        .def("forward", &Perceptron::forward)
+        .def("backward", &Perceptron::backward);
+}
+
+}  // namespace gaex

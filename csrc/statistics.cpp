@@ -1,0 +1,70 @@
+// Checking, measuring and scaling rows of features.
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "common.h"
+#include "simd.h"
+
+namespace gaex {
+namespace {
+
+// (rows - shift) * scale, clipped to [-limit, limit].
+Array<float> standardize(const Array<float>& rows, const Array<float>& shift, const Array<float>& scale, float limit) {
+    require(rows.ndim() == 2 && shift.size() == rows.shape(1) && scale.size() == rows.shape(1),
+            "shift and scale must have one entry for each column");
+    Array<float> result({rows.shape(0), rows.shape(1)});
+    vectorized([input = rows.data(), output = result.mutable_data(), shifts = shift.data(), scales = scale.data(),
+                count = rows.shape(0), width = rows.shape(1), limit](auto) {
+        for (Size row = 0; row < count; ++row)
+            for (Size i = 0; i < width; ++i)
+                output[row * width + i] = std::min(std::max((input[row * width + i] - shifts[i]) * scales[i], -limit), limit);
+    });
+    return result;
+}
+
+// False for a NaN, an infinity, or a magnitude above the limit.
+bool all_within(const Array<float>& values, float limit) {
+    int outside = 0;
+    vectorized([&outside, data = values.data(), count = values.size(), limit](auto) {
+        int found = 0;
+        for (Size i = 0; i < count; ++i) found |= !(std::fabs(data[i]) <= limit);
+        outside = found;
+    });
+    return !outside;
+}
+
+// Folds rows, in place, into the mean and variance of each column over `seen` earlier rows.
+void update_moments(const Array<float>& rows, double seen, Array<double> mean, Array<double> variance) {
+    require(rows.ndim() == 2 && rows.shape(0) > 0 && mean.size() == rows.shape(1) && variance.size() == rows.shape(1),
+            "mean and variance must have one entry for each column");
+    std::vector<double> totals(2 * rows.shape(1));
+    vectorized([&, count = rows.shape(0), width = rows.shape(1), means = mean.mutable_data(), variances = variance.mutable_data()](auto) {
+        const float* input = rows.data();
+        double *__restrict sums = totals.data(), *__restrict squares = sums + width;
+        // Sums are taken around a value near the data, or a large offset would swamp the variance.
+        if (seen == 0) std::copy_n(input, width, means);
+        for (Size row = 0; row < count; ++row)
+            for (Size i = 0; i < width; ++i) {
+                const double offset = input[row * width + i] - means[i];
+                sums[i] += offset;
+                squares[i] += offset * offset;
+            }
+        const double total = seen + static_cast<double>(count);
+        for (Size i = 0; i < width; ++i) {
+            const double move = sums[i] / total;
+            means[i] += move;
+            variances[i] = std::max((variances[i] * seen + squares[i]) / total - move * move, 0.0);
+        }
+    });
+}
+
+}  // namespace
+
+void bind_statistics(py::module_& module) {
+    module.def("standardize", &standardize);
+    module.def("all_within", &all_within);
+    module.def("update_moments", &update_moments, py::arg("rows"), py::arg("seen"), in_place("mean"), in_place("variance"));
+}
+
+}  // namespace gaex

@@ -1,0 +1,58 @@
+"""Argument checks whose messages name the cause and the mend."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+import numpy as np
+
+
+def require_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)
+
+
+def require_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value) or not least <= float(value) <= most:
+        bounds = "" if least == -math.inf else f" of at least {least:g}"
+        bounds += "" if most == math.inf else f" and at most {most:g}"
+        raise ValueError(f"{name} must be a finite number{bounds}, not {value!r}")
+    return float(value)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def require_choice(kind: str, name: object, known: Iterable[str]) -> None:
+    choices = list(known)
+    if name not in choices:
+        raise ValueError(
+            f"Unknown {kind} {name!r}.{suggestion(str(name), choices)} Choose from: {', '.join(choices)}."
+        )
+
+
+def require_action(action: object, action_count: int) -> int:
+    if isinstance(action, np.ndarray) and action.shape == ():
+        action = action.item()
+    if not isinstance(action, int | np.integer) or not 0 <= action < action_count:
+        raise ValueError(f"The action must be a whole number from 0 to {action_count - 1}, not {action!r}")
+    return int(action)
+
+
+def require_actions(actions: object, num_envs: int, action_count: int) -> np.ndarray:
+    array = np.asarray(actions)
+    if array.shape != (num_envs,) or array.dtype.kind not in "iu":
+        raise ValueError(
+            f"Actions must be {num_envs} whole numbers, one for each environment, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    require_action(int(array.min()), action_count)
+    require_action(int(array.max()), action_count)
+    return array.astype(np.int64, copy=False)
