@@ -5,8 +5,8 @@
 #include "area.h"
 #include "simd.h"
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
 #endif
 
 namespace gaex {
@@ -15,15 +15,51 @@ namespace {
 constexpr Size kThumbnailSide = 8;
 constexpr Size kMotionSide = 42;
 constexpr Size kFeatures = kThumbnailSide * kThumbnailSide + 2 * kMotionSide;
+constexpr Size kBlendStep = 32;
 constexpr float kMotionDecay = 0.8f;
 constexpr float kFeatureScale = 0.1f;
 
+#if defined(__x86_64__)
+// For frames of up to 128 columns and 257 rows, so that every sum fits 16 bits.
+__attribute__((target("avx512f,avx512bw"))) void sum_lines_avx512(const uint8_t* frame, Size height, Size width, int32_t* sums) {
+    typedef uint16_t Words __attribute__((vector_size(64)));
+    typedef uint64_t Quads __attribute__((vector_size(64)));
+    const Size split = std::min<Size>(width, 64);
+    const auto first_bytes = [](Size count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; };
+    const __mmask64 masks[2] = {first_bytes(split), first_bytes(width - split)};
+    Words even[2] = {}, odd[2] = {};
+    for (Size top = 0; top < height; top += 4) {
+        // Four rows share one reduction, each in its own 16 bits.
+        const Size rows = std::min<Size>(4, height - top);
+        Quads packed = {};
+        for (Size y = rows; y-- > 0;) {
+            packed <<= 16;
+            for (int half = 0; half < 2; ++half) {
+                const __m512i pixels = _mm512_maskz_loadu_epi8(masks[half], frame + (top + y) * width + half * split);
+                packed += Quads(_mm512_sad_epu8(pixels, __m512i{}));
+                even[half] += Words(pixels) & 0xFF;
+                odd[half] += Words(pixels) >> 8;
+            }
+        }
+        uint64_t totals = 0;
+        for (int lane = 0; lane < 8; ++lane) totals += packed[lane];
+        for (Size y = 0; y < rows; ++y, totals >>= 16) sums[top + y] = totals & 0xFFFF;
+    }
+    uint16_t evens[64], odds[64];
+    int32_t columns[128];
+    std::memcpy(evens, even, sizeof evens);
+    std::memcpy(odds, odd, sizeof odds);
+    for (int pair = 0; pair < 64; ++pair) columns[2 * pair] = evens[pair], columns[2 * pair + 1] = odds[pair];
+    std::copy_n(columns, width, sums + height);
+}
+#endif
+
 // Writes the sums of the rows and then of the columns.
-void sum_lines(const uint8_t* frame, Size height, Size width, int32_t* sums) {
+void sum_lines([[maybe_unused]] int lanes, const uint8_t* frame, Size height, Size width, int32_t* sums) {
     int32_t* __restrict rows = sums;
     int32_t* __restrict columns = sums + height;
-    std::fill_n(sums, height + width, 0);
-#if defined(__SSE2__)
+#if defined(__x86_64__)
+    if (lanes == 16 && width <= 128 && height <= 257) return sum_lines_avx512(frame, height, width, sums);
     // Strips of 16 columns, whose sums fit 16 bits for up to 257 rows.
     if (width >= 16 && height <= 257) {
         const __m128i zero = _mm_setzero_si128();
@@ -50,6 +86,7 @@ void sum_lines(const uint8_t* frame, Size height, Size width, int32_t* sums) {
         return;
     }
 #endif
+    std::fill_n(columns, width, 0);
     for (Size y = 0; y < height; ++y) {
         int32_t sum = 0;
         for (Size x = 0; x < width; ++x) {
@@ -68,7 +105,7 @@ class Abstraction {
         require(std::max(height, width) <= 65536, "a frame side can be at most 65536 pixels");
     }
 
-    Array<float> operator()(const Array<uint8_t>& stacks) const {
+    Array<float> apply(const Array<uint8_t>& stacks) const {
         const Size axes = stacks.ndim();
         require(axes >= 3 && stacks.shape(axes - 3) > 0 && stacks.shape(axes - 2) == height_ &&
                     stacks.shape(axes - 1) == width_,
@@ -82,23 +119,23 @@ class Abstraction {
         {
             ReleaseGil release(stacks.size() * 4);
             std::vector<int32_t> sums(2 * (height_ + width_));
-            std::vector<float> line(height_ + width_);
-            vectorized([&](auto) {
+            std::vector<float> line(height_ + width_ + kBlendStep);
+            vectorized([&](int lanes) {
                 for (Size i = 0; i < count; ++i)
-                    abstract(pixels + i * stack_size, depth, sums.data(), line.data(), features + i * kFeatures);
+                    abstract(lanes, pixels + i * stack_size, depth, sums.data(), line.data(), features + i * kFeatures);
             });
         }
         return result;
     }
 
   private:
-    void abstract(const uint8_t* stack, Size depth, int32_t* sums, float* line, float* features) const {
+    void abstract(int lanes, const uint8_t* stack, Size depth, int32_t* sums, float* line, float* features) const {
         const Size lines = height_ + width_;
         int32_t *older = sums, *newer = sums + lines;
         std::fill_n(line, lines, 0.0f);
-        sum_lines(stack, height_, width_, older);
+        sum_lines(lanes, stack, height_, width_, older);
         for (Size frame = 1; frame < depth; ++frame) {
-            sum_lines(stack + frame * height_ * width_, height_, width_, newer);
+            sum_lines(lanes, stack + frame * height_ * width_, height_, width_, newer);
             for (Size i = 0; i < lines; ++i) line[i] = kMotionDecay * line[i] + static_cast<float>(newer[i] - older[i]);
             std::swap(older, newer);
         }
@@ -107,8 +144,11 @@ class Abstraction {
         motion_y_.apply(line, features + kThumbnailSide * kThumbnailSide);
         motion_x_.apply(line + height_, features + kFeatures - kMotionSide);
 
+        // Reading on past each row, where the stack allows it, spares the vector loop a slow remainder.
+        const bool room = (depth - 1) * height_ * width_ >= kBlendStep;
+        const Size blended = room ? (width_ + kBlendStep - 1) / kBlendStep * kBlendStep : width_;
         for (Size band = 0; band < kThumbnailSide; ++band) {
-            thumbnail_y_.blend_rows(band, stack, width_, line);
+            thumbnail_y_.blend_rows(band, stack, width_, blended, line);
             thumbnail_x_.apply(line, features + band * kThumbnailSide);
         }
         for (Size i = 0; i < kFeatures; ++i) features[i] *= kFeatureScale;
@@ -121,8 +161,7 @@ class Abstraction {
 }  // namespace
 
 void bind_abstraction(py::module_& module) {
-    module.attr("ABSTRACT_FEATURES") = kFeatures;
-    py::class_<Abstraction>(module, "Abstraction").def(py::init<Size, Size>()).def("__call__", &Abstraction::operator());
+    py::class_<Abstraction>(module, "Abstraction").def(py::init<Size, Size>()).def("apply", &Abstraction::apply);
 }
 
 }  // namespace gaex

@@ -38,12 +38,12 @@ struct AreaFilter {
         apply_taps(input, output, taps);
     }
 
-    // Output row i of a resize along the rows of an image that is `width` wide.
+    // The first `width` values of output row i, in a resize along the rows of an image.
     template <class Pixel>
-    void blend_rows(Size i, const Pixel* image, Size width, float* __restrict output) const {
+    void blend_rows(Size i, const Pixel* image, Size stride, Size width, float* __restrict output) const {
         std::fill_n(output, width, 0.0f);
         for (Size t = 0; t < taps; ++t) {
-            const Pixel* __restrict row = image + (first[i] + t) * width;
+            const Pixel* __restrict row = image + (first[i] + t) * stride;
             const float weight = weights[i * taps + t];
             for (Size x = 0; x < width; ++x) output[x] += weight * row[x];
         }

@@ -43,3 +43,32 @@ void bind_optimizers(py::module_& module);
 void bind_statistics(py::module_& module);
 
 }  // namespace gaex
+
+namespace pybind11::detail {
+
+// Takes an array that already fits as it is. pybind11's own caster first allocates an empty array and then
+// runs NumPy's conversion, which together cost more than a kernel does on one row.
+template <class T>
+struct pyobject_caster<array_t<T, array::c_style>> {
+    using Array = gaex::Array<T>;
+    static constexpr auto name = const_name("numpy.ndarray");
+
+    bool load(handle source, bool convert) {
+        if (Array::check_(source))
+            value_ = reinterpret_borrow<Array>(source);
+        else if (convert)
+            value_ = Array::ensure(source);
+        return value_.ptr() != nullptr;
+    }
+
+    static handle cast(const handle& source, return_value_policy, handle) { return source.inc_ref(); }
+
+    template <class>
+    using cast_op_type = Array&;
+    operator Array&() { return value_; }
+
+  private:
+    Array value_ = reinterpret_steal<Array>(handle());
+};
+
+}  // namespace pybind11::detail

@@ -1,6 +1,7 @@
 // SimHash codes, their 64-bit keys, and the tables that count keys.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <numeric>
@@ -25,15 +26,18 @@ Array<uint8_t> simhash(const Array<float>& rows, const Array<float>& planes, con
         ReleaseGil release(count * width * bits);
         constexpr Size kChunk = 32;
         std::vector<float> sides(std::min(count, kChunk) * bits);
+        std::vector<uint8_t> positive(bits);
         for (Size first = 0; first < count; first += kChunk) {
             const Size chunk = std::min(kChunk, count - first);
             multiply({rows.data() + first * width, width, 1}, planes.data(), sides.data(), chunk, width, bits);
-            for (const float* side = sides.data(); side < sides.data() + chunk * bits; side += bits)
+            for (const float* side = sides.data(); side < sides.data() + chunk * bits; side += bits) {
+                for (Size bit = 0; bit < bits; ++bit) positive[bit] = side[bit] > -offset[bit];
                 for (Size bit = 0; bit < bits; bit += 8) {
-                    unsigned byte = 0;
-                    for (int i = 0; i < 8; ++i) byte |= unsigned{side[bit + i] > -offset[bit + i]} << i;
-                    *code++ = static_cast<uint8_t>(byte);
+                    uint64_t flags;
+                    std::memcpy(&flags, positive.data() + bit, 8);
+                    *code++ = static_cast<uint8_t>(flags * 0x0102040810204080u >> 56);  // gathers each byte's low bit
                 }
+            }
         }
     }
     return result;
@@ -78,7 +82,7 @@ class Counter {
     explicit Counter(size_t max_exact) : max_exact_(max_exact), slots_(16) {}
 
     void add(const Array<uint64_t>& keys) {
-        for (Size i = 0; i < keys.size(); ++i) {
+        for (Size i = 0, size = keys.size(); i < size; ++i) {
             const uint64_t key = keys.data()[i];
             if (slots_[find(key)].count > 0 || used_ < max_exact_) {
                 add_exact(key, 1);
@@ -91,7 +95,7 @@ class Counter {
 
     Array<float> get(const Array<uint64_t>& keys) const {
         Array<float> result(keys.size());
-        for (Size i = 0; i < keys.size(); ++i) {
+        for (Size i = 0, size = keys.size(); i < size; ++i) {
             const uint64_t key = keys.data()[i];
             uint64_t count = slots_[find(key)].count;
             if (count == 0 && !sketch_.empty()) {
@@ -100,6 +104,14 @@ class Counter {
             }
             result.mutable_data()[i] = static_cast<float>(count);
         }
+        return result;
+    }
+
+    // 1/sqrt(count), where an unseen key counts as one.
+    Array<float> rarity(const Array<uint64_t>& keys) const {
+        Array<float> result = get(keys);
+        float* values = result.mutable_data();
+        for (Size i = 0, count = result.size(); i < count; ++i) values[i] = 1 / std::sqrt(std::max(values[i], 1.0f));
         return result;
     }
 
@@ -176,6 +188,7 @@ void bind_counting(py::module_& module) {
         .def(py::init<size_t>())
         .def("add", &Counter::add)
         .def("get", &Counter::get)
+        .def("rarity", &Counter::rarity)
         .def("dump", &Counter::dump)
         .def_static("restore", &Counter::restore)
         .def_property_readonly("exact_keys", &Counter::exact_keys)

@@ -35,7 +35,7 @@ class Resize {
     Resize(Size height, Size width, Size new_height, Size new_width)
         : height_(height), width_(width), filter_y_(height, new_height), filter_x_(width, new_width) {}
 
-    Array<uint8_t> operator()(const Array<uint8_t>& frames) const {
+    Array<uint8_t> apply(const Array<uint8_t>& frames) const {
         require(frames.ndim() == 3 && frames.shape(1) == height_ && frames.shape(2) == width_,
                 "frames must have the shape [count, height, width]");
         const Size count = frames.shape(0), new_height = filter_y_.outputs(), new_width = filter_x_.outputs();
@@ -48,7 +48,7 @@ class Resize {
             for (Size i = 0; i < count; ++i) {
                 narrow_rows(input + i * height_ * width_, narrow.data());
                 for (Size y = 0; y < new_height; ++y, output += new_width) {
-                    filter_y_.blend_rows(y, narrow.data(), new_width, line.data());
+                    filter_y_.blend_rows(y, narrow.data(), new_width, new_width, line.data());
                     round_to_even(line.data(), new_width, output);
                 }
             }
@@ -118,7 +118,7 @@ Array<float> bass(const Array<uint8_t>& screens, Size cell, Size bins) {
 void bind_images(py::module_& module) {
     module.def("grey", &grey);
     module.def("bass", &bass);
-    py::class_<Resize>(module, "Resize").def(py::init<Size, Size, Size, Size>()).def("__call__", &Resize::operator());
+    py::class_<Resize>(module, "Resize").def(py::init<Size, Size, Size, Size>()).def("apply", &Resize::apply);
 }
 
 }  // namespace gaex

@@ -16,7 +16,7 @@ _resizer = functools.lru_cache(_kernels.Resize)
 
 def _pixels(images: ArrayLike, name: str, axes: tuple[str, ...]) -> np.ndarray:
     array = np.asarray(images)
-    if array.dtype != np.uint8:
+    if array.dtype.char != "B":
         raise TypeError(
             f"{name} must be uint8 pixels from 0 to 255, not {array.dtype}. "
             "Take features before the pixels are scaled."
@@ -33,13 +33,13 @@ def abstract_state(stacks: ArrayLike) -> np.ndarray:
     The features are an 8×8 thumbnail of the oldest frame, then the motion in 42 rows and in 42 columns.
     """
     array = _pixels(stacks, "stacks", ("depth", "height", "width"))
-    return _abstraction(*array.shape[-2:])(array)
+    return _abstraction(*array.shape[-2:]).apply(array)
 
 
 def resize(frames: ArrayLike, side: int) -> np.ndarray:
     """Area average: uint8 [..., height, width] to uint8 [..., side, side]."""
     array = _pixels(frames, "frames", ("height", "width"))
-    resized = _resizer(*array.shape[-2:], side, side)(array.reshape(-1, *array.shape[-2:]))
+    resized = _resizer(*array.shape[-2:], side, side).apply(array.reshape(-1, *array.shape[-2:]))
     return resized.reshape(*array.shape[:-2], side, side)
 
 
@@ -72,10 +72,15 @@ class ImageLayout:
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], axes: str | None = None) -> "ImageLayout":
-        """Reads the layout from the shape, unless `axes` gives it. A lone axis of 3 is taken as colour."""
+    def of(cls, shape: tuple[int, ...], axes: str | None = None, stack_size: int | None = None) -> "ImageLayout":
+        """Reads the layout from the shape, unless `axes` gives it.
+
+        A lone axis of 3 is taken as colour, unless it leads and is the `stack_size` of a frame stack.
+        """
         if axes is None and len(shape) == 2:
             axes = "hw"
+        elif axes is None and len(shape) == 3 and shape[0] == stack_size:
+            axes = "dhw"
         elif axes is None and len(shape) == 3:
             first = shape[0] < shape[2] or (shape[0] == shape[2] and shape[2] != 3)
             extra = "c" if shape[0 if first else 2] == 3 else "d"

@@ -1,0 +1,1 @@
+"""Bonus cores. They know nothing of Gymnasium."""

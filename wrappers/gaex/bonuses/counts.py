@@ -1,0 +1,182 @@
+"""Count-based exploration (Tang et al., 2017)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gaex import _kernels
+from gaex.bonuses.base import Bonus
+from gaex.bonuses.memory import Memory, Standardizer
+from gaex.bonuses.network import padded
+from gaex.checks import require_count
+from gaex.state import Stateful
+
+EXACT_CELLS = 2**22
+
+
+class Counts:
+    """Counts of 64-bit keys: exact for the first `exact_cells` distinct keys, then in a count-min sketch."""
+
+    def __init__(self, exact_cells: int) -> None:
+        self.exact_cells = exact_cells
+        self.table = _kernels.Counter(exact_cells)
+
+    def state_dict(self) -> dict[str, Any]:
+        pairs, sketch = self.table.dump()
+        return {"exact_cells": self.exact_cells, "pairs": pairs, "sketch": sketch}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.exact_cells = state["exact_cells"]
+        self.table = _kernels.Counter.restore(self.exact_cells, state["pairs"], state["sketch"])
+
+    __getstate__, __setstate__ = state_dict, load_state_dict
+
+
+class StateCount(Bonus):
+    """Pays β/√n, where n counts the visits to exactly this row of features. An unseen row pays β.
+
+    Args:
+        exact_cells: how many cells are counted exactly. Later ones go to the count-min sketch, so memory is
+            bounded: at most 64 bytes for each of these, and 24 MB. With 0, all go to the sketch.
+        state_action: count state-action pairs (MBIE-EB). Each row then ends with the action's number.
+    """
+
+    saved: tuple[str, ...] = ("counts",)
+
+    def __init__(
+        self,
+        feature_dim: int,
+        *,
+        beta: float = 0.1,
+        seed: int = 0,
+        exact_cells: int = EXACT_CELLS,
+        state_action: bool = False,
+    ) -> None:
+        super().__init__(feature_dim, beta=beta, seed=seed)
+        self.state_action = bool(state_action)
+        self.counts = Counts(require_count("exact_cells", exact_cells, 0))
+        self.settings |= {"exact_cells": exact_cells, "state_action": self.state_action}
+
+    def cells(self, states: np.ndarray) -> np.ndarray:
+        """The cell of each state, as uint8 [N, bytes]."""
+        return _as_bytes(states)
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        if self.state_action:
+            return _kernels.fingerprint(np.hstack((self.cells(rows[:, :-1]), _as_bytes(rows[:, -1:]))))
+        return _kernels.fingerprint(self.cells(rows))
+
+    def rows_until_refit(self) -> int | None:
+        """For cells that are fitted to the data: `remember` gets this many more rows, and then `refit` runs."""
+        return None
+
+    def remember(self, rows: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def refit(self) -> None:
+        raise NotImplementedError
+
+    def _tally(self, rows: np.ndarray) -> np.ndarray:
+        keys = self.encode(rows)
+        self.counts.table.add(keys)
+        return keys
+
+    def learn(self, rows: np.ndarray) -> None:
+        self._count(rows)
+
+    def _count(self, rows: np.ndarray) -> np.ndarray:
+        """Counts the rows and returns their keys. Refits fall on the same rows however these are batched."""
+        rest = rows
+        while (due := self.rows_until_refit()) is not None and due <= len(rest):
+            self._tally(rest[:due])
+            self.remember(rest[:due])
+            self.refit()
+            rest = rest[due:]
+        if due is not None:
+            self.remember(rest)
+        keys = self._tally(rest)
+        return keys if rest is rows else self.encode(rows)
+
+    def record(self, features: ArrayLike) -> np.ndarray:
+        rows = self.checked(features)
+        return self.encode(rows) if self.frozen else self._count(rows)
+
+    def novelty(self, codes: np.ndarray) -> np.ndarray:
+        return self.counts.table.rarity(codes)
+
+    def statistics(self) -> dict[str, float]:
+        return {"hash_cells": self.counts.table.exact_keys}
+
+
+def _as_bytes(rows: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(rows + np.float32(0)).view(np.uint8)  # adding zero turns -0.0 into 0.0
+
+
+class Planes(Stateful):
+    """SimHash: which side of each of `bits` random planes a row lies on, as packed bits."""
+
+    saved = ("normals", "offsets")
+
+    def __init__(self, width: int, bits: int, spread: float, rng: np.random.Generator) -> None:
+        """`spread` is the deviation of the planes' offsets: a constant coordinate of that size."""
+        require_count("bits", bits, most=2**28 // width)
+        self.normals, self.offsets = np.zeros((width, padded(bits)), np.float32), np.zeros(padded(bits), np.float32)
+        self.normals[:, :bits] = rng.standard_normal((width, bits), np.float32)
+        self.offsets[:bits] = spread * rng.standard_normal(bits)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return _kernels.simhash(rows, self.normals, self.offsets)
+
+
+class SimHash(StateCount):
+    """Counts states by which side they lie on of each of `bits` random planes.
+
+    Args:
+        bits: the length of a code, k. More bits make smaller cells. By default 32 for up to 32 features, and
+            128 for more.
+        standardize: centre and scale the features, and move the planes off the origin. Plain SimHash sees
+            only angles, so without this all states on one ray share a cell. The scale is fitted to the
+            first 2,048 rows, which are counted again as it settles. By default it is on for up to 32 features.
+    """
+
+    CALIBRATION_ROWS = 2048
+    SPREAD = 2.0
+    saved = ("counts", "planes", "first_rows", "standardizer")
+
+    def __init__(
+        self,
+        feature_dim: int,
+        *,
+        beta: float = 0.1,
+        seed: int = 0,
+        bits: int | None = None,
+        standardize: bool | None = None,
+        exact_cells: int = EXACT_CELLS,
+        state_action: bool = False,
+    ) -> None:
+        super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
+        narrow = feature_dim <= 32
+        bits = (32 if narrow else 128) if bits is None else bits
+        self.standardize = standardize = narrow if standardize is None else standardize
+        self.settings |= {"bits": bits, "standardize": standardize}
+        self.planes = Planes(feature_dim, bits, self.SPREAD * standardize, self.rng)
+        self.first_rows = Memory(self.CALIBRATION_ROWS, feature_dim + self.state_action)
+        self.standardizer = Standardizer(feature_dim, np.inf, still=1.0)
+
+    def cells(self, states: np.ndarray) -> np.ndarray:
+        return self.planes(self.standardizer(states) if self.standardize else states)
+
+    def rows_until_refit(self) -> int | None:
+        seen = self.first_rows.added
+        return 2 ** seen.bit_length() - seen if self.standardize and seen < self.CALIBRATION_ROWS else None
+
+    def remember(self, rows: np.ndarray) -> None:
+        self.first_rows.add(rows, self.rng)
+
+    def refit(self) -> None:
+        rows = self.first_rows.rows[: len(self.first_rows)]
+        self.standardizer.update(rows[self.standardizer.count :, : self.feature_dim])
+        self.counts = Counts(self.counts.exact_cells)
+        self._tally(rows)

@@ -1,0 +1,116 @@
+"""The learned hash of Tang et al. (2017): an autoencoder's binary code, reduced by SimHash."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from gaex.bonuses.convolutional import as_images, pick_device, require_pixels, seeded, training
+from gaex.bonuses.counts import EXACT_CELLS, Planes, StateCount
+from gaex.bonuses.trained import lifelong_memory
+from gaex.checks import require_count
+from gaex.features import from_pixels, to_pixels
+from gaex.training.optimizers import make_optimizer
+from gaex.transfer import upload
+
+CODE_UNITS = 256
+GREY_LEVELS = 64
+NOISE = 0.3
+BINARY_PENALTY = 10.0
+LABEL_SMOOTHING = 0.003
+
+
+class Autoencoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(
+            *(nn.Conv2d(1, 96, 6, 2), nn.ReLU(), nn.Conv2d(96, 96, 6, 2), nn.ReLU()),  # 52, 24, 10
+            *(nn.Conv2d(96, 96, 6, 2, padding=2), nn.ReLU(), nn.Flatten()),  # 5
+            *(nn.Linear(96 * 5 * 5, 1024), nn.ReLU(), nn.Linear(1024, CODE_UNITS)),
+            # Frames of one game are nearly alike, and without this every unit saturates the same way for all.
+            *(nn.BatchNorm1d(CODE_UNITS, eps=1e-8), nn.Sigmoid()),
+        )
+        self.decoder = nn.Sequential(
+            *(nn.Linear(CODE_UNITS, 1024), nn.ReLU(), nn.Linear(1024, 96 * 5 * 5), nn.ReLU()),
+            *(nn.Unflatten(1, (96, 5, 5)), nn.ConvTranspose2d(96, 96, 6, 2, padding=2), nn.ReLU()),
+            *(nn.ConvTranspose2d(96, 96, 6, 2), nn.ReLU(), nn.ConvTranspose2d(96, GREY_LEVELS, 6, 2)),
+        )
+
+    def loss(self, images: torch.Tensor, levels: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        """The negative log-likelihood of each image, plus the penalty that drives the code to 0 or 1."""
+        code = self.encoder(images)
+        logits = self.decoder(code + noise)
+        surprise = nn.functional.cross_entropy(logits, levels, reduction="sum", label_smoothing=LABEL_SMOOTHING)
+        return surprise / len(images) + BINARY_PENALTY * torch.minimum(code, 1 - code).square().mean()
+
+
+class LearnedHash(StateCount):
+    """Counts frames, from `pixel_features`, by an autoencoder's code.
+
+    The autoencoder trains seldom, because each round moves some frames to new cells.
+
+    Args:
+        bits: the length of the SimHash that the code is reduced to.
+        first_training, retrain_every: observed rows before the first round of training, and between rounds.
+        updates, batch_size: the size of a round.
+    """
+
+    saved = ("counts", "planes", "memory", "autoencoder", "optimizer", "loss")
+
+    def __init__(
+        self,
+        feature_dim: int,
+        *,
+        beta: float = 0.01,
+        seed: int = 0,
+        bits: int = 64,
+        first_training: int = 10_000,
+        retrain_every: int = 300_000,
+        updates: int = 500,
+        batch_size: int = 32,
+        exact_cells: int = EXACT_CELLS,
+        state_action: bool = False,
+        device: str = "auto",
+    ) -> None:
+        require_pixels("LearnedHash", feature_dim)
+        super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
+        self.first_training = require_count("first_training", first_training)
+        self.retrain_every = require_count("retrain_every", retrain_every)
+        self.updates, self.batch_size = require_count("updates", updates), require_count("batch_size", batch_size, 2)
+        self.settings |= {"bits": bits}
+        self.device = pick_device(device)
+        self.planes = Planes(CODE_UNITS, bits, 0.0, self.rng)
+        self.memory = lifelong_memory(feature_dim, np.uint8)
+        self.autoencoder = seeded(Autoencoder, self.rng, self.device).eval()
+        self.optimizer = make_optimizer("adam", self.autoencoder, 3e-4, 1e-8)
+        self.loss = 0.0
+
+    @torch.no_grad()
+    def cells(self, states: np.ndarray) -> np.ndarray:
+        images = as_images(np.ascontiguousarray(states), self.device)
+        code = torch.cat([self.autoencoder.encoder(chunk) for chunk in images.split(256)])
+        return self.planes((2 * code.round() - 1).numpy(force=True))
+
+    def rows_until_refit(self) -> int:
+        since = self.memory.added - self.first_training
+        return -since if since < 0 else self.retrain_every - since % self.retrain_every
+
+    def remember(self, rows: np.ndarray) -> None:
+        self.memory.add(to_pixels(rows[:, : self.feature_dim]), self.rng)
+
+    def refit(self) -> None:
+        with training():
+            self.autoencoder.train()
+            for _ in range(self.updates):
+                pixels = self.memory.sample(self.batch_size, self.rng)
+                levels = as_images(pixels // (256 // GREY_LEVELS), self.device)[:, 0].long()
+                noise = self.rng.uniform(-NOISE, NOISE, (self.batch_size, CODE_UNITS)).astype(np.float32)
+                images = as_images(from_pixels(pixels), self.device)
+                loss = self.autoencoder.loss(images, levels, upload(noise, self.device))
+                self.optimizer.zero_grad()
+                loss.backward()
+                self.optimizer.step()
+            self.autoencoder.eval()
+        self.loss = loss.item()
+
+    def statistics(self) -> dict[str, float]:
+        return super().statistics() | {"autoencoder_loss": self.loss}

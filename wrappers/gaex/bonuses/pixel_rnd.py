@@ -1,0 +1,66 @@
+"""Random network distillation on pixels."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from gaex.bonuses.convolutional import as_images, pick_device, require_pixels, seeded, training
+from gaex.bonuses.memory import Standardizer
+from gaex.bonuses.trained import PseudoCount, TrainedBonus, lifelong_memory, squared_norms
+from gaex.checks import require_count
+from gaex.features import from_pixels, to_pixels
+from gaex.training.optimizers import make_optimizer
+
+
+def _convolutions() -> nn.Sequential:
+    network = nn.Sequential(
+        *(nn.Conv2d(1, 32, 8, 4), nn.LeakyReLU(), nn.Conv2d(32, 64, 4, 2), nn.LeakyReLU()),  # 52, 12, 5
+        *(nn.Conv2d(64, 64, 3), nn.LeakyReLU(), nn.Flatten(), nn.Linear(64 * 3 * 3, 128)),
+    )
+    for layer in network:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight)  # torch's default lets the image fade away under the biases
+    return network
+
+
+class PixelRND(TrainedBonus):
+    """`RND` with convolutional networks, on `pixel_features`.
+
+    Args:
+        train_every: observed rows between updates.
+    """
+
+    saved = (*TrainedBonus.saved, "standardize", "target", "predictor", "optimizer", "pseudo_count")
+    scores_tensors = False  # it has a device of its own
+
+    def __init__(
+        self, feature_dim: int, *, beta: float = 1.0, seed: int = 0, train_every: int = 256, device: str = "auto"
+    ) -> None:
+        require_pixels("PixelRND", feature_dim)
+        super().__init__(feature_dim, beta=beta, seed=seed)
+        self.schedule(require_count("train_every", train_every), lifelong_memory(feature_dim, np.uint8))
+        self.device = pick_device(device)
+        self.target, self.predictor = (seeded(_convolutions, self.rng, self.device) for _ in range(2))
+        self.target.requires_grad_(False)
+        self.optimizer = make_optimizer("adam", self.predictor, 3e-4, 1e-8)
+        self.standardize, self.pseudo_count = Standardizer(feature_dim, 5.0), PseudoCount()
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return to_pixels(rows)
+
+    def _errors(self, pixels: np.ndarray) -> torch.Tensor:
+        images = as_images(self.standardize(from_pixels(pixels)), self.device)
+        return squared_norms(self.predictor(images) - self.target(images))
+
+    @torch.no_grad()
+    def novelty(self, codes: np.ndarray) -> np.ndarray:
+        return self.pseudo_count(self._errors(codes).numpy(force=True))
+
+    def train(self, block: np.ndarray) -> None:
+        self.standardize.update(block)
+        with training():
+            errors = self._errors(self.new_and_old(block))
+            self.optimizer.zero_grad()
+            errors.mean().backward()
+            self.optimizer.step()
+        self.pseudo_count.update(errors.numpy(force=True), self.memory.added)

@@ -1,0 +1,42 @@
+"""Random network distillation (Burda et al., 2019), on features."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gaex.bonuses.memory import Standardizer
+from gaex.bonuses.network import Network
+from gaex.bonuses.trained import BLOCK, FEATURE_LIMIT, PseudoCount, TrainedBonus, lifelong_memory, squared_norms
+from gaex.checks import require_count
+
+
+class RND(TrainedBonus):
+    """Pays for states on which a predictor has not yet learned the output of a fixed random network.
+
+    The error becomes a bonus as the default `GAEX`'s odds do, so one beta suits both.
+
+    Args:
+        train_every: observed rows between updates.
+    """
+
+    saved = (*TrainedBonus.saved, "standardize", "target", "predictor", "pseudo_count")
+
+    def __init__(self, feature_dim: int, *, beta: float = 1.0, seed: int = 0, train_every: int = BLOCK) -> None:
+        super().__init__(feature_dim, beta=beta, seed=seed)
+        self.schedule(require_count("train_every", train_every), lifelong_memory(feature_dim))
+        self.target, self.predictor = (Network((feature_dim, 128, 32), 0.2, self.rng, 1e-3, 0.5) for _ in range(2))
+        self.target.parameters *= math.sqrt(6)  # He's scale, which keeps the outputs' variance near 1
+        self.standardize, self.pseudo_count = Standardizer(feature_dim, FEATURE_LIMIT), PseudoCount()
+
+    def novelty(self, codes: Any) -> Any:
+        states = self.standardize(codes)
+        return self.pseudo_count(squared_norms(self.predictor(states) - self.target(states)))
+
+    def train(self, block: np.ndarray) -> None:
+        self.standardize.update(block)
+        states = self.standardize(self.new_and_old(block))
+        guesses, tape = self.predictor.forward(states)
+        misses = guesses - self.target(states)
+        self.predictor.descend(states, tape, misses / len(states))
+        self.pseudo_count.update(squared_norms(misses), self.memory.added)

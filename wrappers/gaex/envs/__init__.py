@@ -1,0 +1,1 @@
+"""The chain, Atari and Super Mario Bros, preprocessed as in the GAEX paper."""
