@@ -1,0 +1,198 @@
+"""DQN with an exploration bonus, on the chain MDP or any other vector observations.
+
+python agents/dqn_gaex_chain.py --chain-length 30 --shuffle-actions
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import nn
+
+from gaex.envs.by_name import CHAIN, is_atari, make_scored, require_state_bonus
+from gaex.envs.chain import ChainMDP
+from gaex.envs.mario import is_mario
+from gaex.flattening import Flattener
+from gaex.runs.run import Run
+from gaex.runs.settings import ReplayArgs, launch
+from gaex.training.devices import prepare_device
+from gaex.training.episodes import ChainPlayer, EnvPlayer
+from gaex.training.optimizers import make_optimizer
+from gaex.training.replay import Replay
+from gaex.training.targets import double_q_target, dueling, n_step_return
+
+
+@dataclass
+class Args(ReplayArgs):
+    """DQN with an exploration bonus, on the chain MDP or any other vector observations."""
+
+    env_id: str = CHAIN
+    """ChainMDP, or a Gymnasium id with discrete actions"""
+    chain_length: int = 30
+    """the number of states"""
+    shuffle_actions: bool = False
+    """give each state its own meaning for the two actions"""
+    preset: Literal["fast", "paper"] = "fast"
+    """paper: Tables 2 and 3 as published, in place of the defaults shown here"""
+    total_timesteps: int = 0
+    """agent steps to train for (0: on the chain, until 1,000 updates after ε reaches 0; elsewhere 200,000)"""
+    device: str = "cpu"
+    """auto, cpu, cuda or cuda:N; batches this small are done sooner than they reach a GPU"""
+    threads: int | None = 1
+    """CPU threads for torch"""
+    num_envs: int = 1
+    """episodes played between updates"""
+    buffer_size: int = 10_000
+    """steps that the replay holds"""
+    learning_starts: int = 500
+    """steps before the first update"""
+    batch_size: int = 128
+    """windows in an update"""
+    learning_rate: float = 0.001
+    """Adam's step size"""
+    gamma: float = 0.99
+    """the discount (1 - 1/N on chains beyond 100 states)"""
+    n_step: int = 10
+    """steps in a window"""
+    target_every: int = 10
+    """updates between copies to the target network"""
+    epsilon_start: float = 0.5
+    """the first chance of a random action"""
+    epsilon_decay: float = 0.000125
+    """what each update takes off that chance, down to 0"""
+
+    @classmethod
+    def defaults(cls, typed: Self) -> Self:
+        # At 0.99, the goal of a chain beyond about 700 states is worth less than the small reward beside the start.
+        far_sighted = {"gamma": max(0.99, 1 - 1 / max(1, typed.chain_length))}
+        return cls(**far_sighted | PRESETS[typed.preset])
+
+    def check(self) -> None:
+        super().check()
+        require_state_bonus(self.bonus)
+        if is_atari(self.env_id) or is_mario(self.env_id):
+            raise ValueError(f"{self.env_id} is played from pixels. Use dqn_gaex.py.")
+        if self.env_id == CHAIN and self.buffer_size <= self.chain_length + 8:
+            raise ValueError(f"--buffer-size must be more than an episode's {self.chain_length + 8} steps")
+        if not self.total_timesteps:
+            updates = 1000 + round(self.epsilon_start / (self.epsilon_decay or 1))
+            enough = self.learning_starts + updates * self.num_envs * (self.chain_length + 8)
+            self.total_timesteps = enough if self.env_id == CHAIN else 200_000
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {},
+    "paper": {
+        "num_envs": 2,
+        "learning_starts": 10_000,
+        "batch_size": 300,
+        "learning_rate": 0.005,
+        "target_every": 50,
+        "gamma": 0.99,
+        "epsilon_start": 1.0,
+        "epsilon_decay": 0.0005,
+        "recipe": "paper-chain",
+    },
+}
+
+
+class QNetwork(nn.Module):
+    def __init__(self, inputs: int, actions: int) -> None:
+        super().__init__()
+        first = nn.Linear(inputs, 64)
+        # Transposed, so that the product with a one-hot state is one contiguous row.
+        self.weights, self.biases = nn.Parameter(first.weight.detach().T.contiguous()), first.bias
+        self.body = nn.Sequential(
+            *(nn.ReLU(), nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 256)),
+            *(nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 1 + actions)),
+        )
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        """Takes rows of features, or the numbers of one-hot states, each of which is computed once."""
+        if states.is_floating_point():
+            return self.head(states @ self.weights)
+        distinct, places = states.unique(return_inverse=True)
+        return self.head(self.weights.index_select(0, distinct)).index_select(0, places)
+
+    def head(self, hidden: torch.Tensor) -> torch.Tensor:
+        outputs = self.body(hidden + self.biases)
+        return dueling(outputs[:, :1], outputs[:, 1:])
+
+    @torch.no_grad()
+    def greedy(self, states: np.ndarray) -> np.ndarray:
+        return self(torch.as_tensor(states, device=self.weights.device)).argmax(1).numpy(force=True)
+
+
+def make_env(args: Args, **options: Any) -> gym.Env:
+    if args.env_id != CHAIN:
+        return make_scored(args.env_id, **options)
+    return gym.wrappers.RecordEpisodeStatistics(ChainMDP(args.chain_length, args.shuffle_actions, args.seed, **options))
+
+
+def train(args: Args) -> Path:
+    device = prepare_device(args.device, args.seed, args.threads)
+    rng = np.random.default_rng(args.seed)
+    env = make_env(args)
+    on_chain = args.env_id == CHAIN
+    player = ChainPlayer(env) if on_chain else EnvPlayer(env)
+    bonus = args.make_bonus(player.flatten.width)
+    network = QNetwork(player.flatten.width, player.action_count).to(device)
+    target = copy.deepcopy(network)
+    optimizer = make_optimizer("adam", network, args.learning_rate, 1e-8)
+    replay = Replay(
+        args.buffer_size,
+        1,
+        player.example_state,
+        player.example_code(bonus),
+        depth=1,
+        max_steps=args.n_step,
+        device=device,
+    )
+
+    with Run(args, __file__, bonus, network=network, target=target, optimizer=optimizer, replay=replay, rng=rng) as run:
+        while run.continues():
+            epsilon = max(0.0, args.epsilon_start - args.epsilon_decay * run.updates)
+            for episode in player.play(network.greedy, epsilon, args.num_envs, rng):
+                episode.store(replay, player.record(bonus, episode))
+                run.advance(len(episode.actions))
+                run.coverage.add(episode.cells)
+                furthest = {"furthest": episode.cells[:, 1].max()} if on_chain else {}
+                run.log_episode(episode.rewards.sum(), len(episode.actions), **furthest)
+            if run.step < args.learning_starts:
+                continue
+
+            batch = replay.batch(replay.uniform(args.batch_size, rng), args.n_step)
+            bonuses = player.score(bonus, batch.codes)
+            rewards = args.extrinsic_weight * batch.rewards + batch.spread(bonuses)
+            returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
+            with torch.no_grad():
+                next_states = batch.next_states[:, 0]
+                targets = double_q_target(returns, discounts, network(next_states), target(next_states))
+            values = network(batch.states[:, 0]).gather(1, batch.actions[:, None])[:, 0]
+            loss = nn.functional.mse_loss(values, targets)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+
+            run.updates += 1
+            if run.updates % args.target_every == 0:
+                target.load_state_dict(network.state_dict())
+            run.log(bonuses, epsilon=epsilon, td_loss=loss.detach(), q_values=values.detach().mean())
+    return run.folder
+
+
+def load_policy(args: Args, env: gym.Env, parts: dict[str, Any]) -> Callable[[Any], Any]:
+    """For `gaex evaluate`: from an observation to an action."""
+    flatten = Flattener(env.observation_space)
+    network = QNetwork(flatten.width, EnvPlayer(env).action_count)
+    network.load_state_dict(parts["network"])
+    return lambda observation: int(network.greedy(flatten(observation))[0])
+
+
+if __name__ == "__main__":
+    launch(Args, train)

@@ -1,0 +1,174 @@
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from toys import PixelCounter, Recorder
+
+import gaex
+from gaex import storage
+from gaex.training.collector import Collector
+from gaex.training.replay import Replay
+from gaex.training.targets import double_q_target, dueling, generalized_advantages, n_step_return
+
+CPU = torch.device("cpu")
+FRAME = np.zeros((48, 48), np.uint8)
+
+
+class Identify(Recorder):
+    def encode(self, rows):
+        return rows[:, :4].copy()
+
+
+class Header(gym.Wrapper):
+    """Offers a frame's first pixels, which say which state it is, as the features."""
+
+    feature_dim = 4
+
+    def reset(self, **options):
+        stack, info = self.env.reset(**options)
+        return stack, {"features": stack[-1, 0, :4].astype(np.float32)}
+
+    def step(self, action):
+        stack, *outcome, info = self.env.step(action)
+        return stack, *outcome, info | {"features": stack[-1, 0, :4].astype(np.float32)}
+
+
+def counter_envs(count):
+    def make(i):
+        return Header(gym.wrappers.RecordEpisodeStatistics(gaex.FrameStack(PixelCounter(i))))
+
+    envs = gym.vector.AsyncVectorEnv([partial(make, i) for i in range(count)], autoreset_mode="SameStep")
+    envs.send, envs.recv = envs.step_async, envs.step_wait
+    return envs
+
+
+def name_of(stack):
+    identity, high, low, t = stack[-1, 0, :4].tolist()
+    return identity, 256 * high + low, t
+
+
+def collect(collector, steps, rng, seen):
+    for _ in range(steps):
+        actions = rng.integers(3, size=collector.envs.num_envs)
+        for stack, action in zip(collector.stacks.numpy(), actions, strict=True):
+            seen[name_of(stack)] = stack.copy(), action
+        collector.send(actions)
+        collector.recv()
+
+
+def check_windows(replay, rng, seen):
+    asked = rng.integers(1, 11, 200)
+    batch = replay.batch(replay.uniform(200, rng), asked)
+    arrived_at = batch.spread(torch.as_tensor(batch.codes)[:, 3])
+    for i in range(200):
+        identity, episode, t = name = name_of(batch.states[i])
+        length, last = int(batch.lengths[i]), 1 + (3 * episode + identity) % 7
+        np.testing.assert_array_equal(batch.states[i], seen[name][0])
+        assert batch.actions[i] == seen[name][1]
+        assert batch.next_states[i, :, 0, 3].tolist() == [max(0, t + length - back) for back in (3, 2, 1, 0)]
+        assert name_of(batch.next_states[i]) == (identity, episode, t + length)
+        newest = (identity, episode, t + length + 1) not in seen
+        assert length == min(asked[i], last - t) or (newest and 1 <= length < asked[i])
+        assert batch.terminated[i] == (t + length == last and episode % 2 == 1)
+        assert batch.rewards[i].tolist() == arrived_at[i].tolist() == [t + k + 1 if k < length else 0 for k in range(10)]
+
+
+@pytest.mark.parametrize("codes_on_device", [False, True])
+def test_windows_are_true_until_and_after_the_ring_wraps(rng, codes_on_device, tmp_path):
+    def make_replay():
+        code = np.zeros(4, np.float32)
+        return Replay(120, 3, FRAME, code, depth=4, max_steps=10, device=CPU, codes_on_device=codes_on_device)
+
+    envs, replay, seen = counter_envs(3), make_replay(), {}
+    collector = Collector(envs, replay, Identify(4), 0)
+    for steps in (3, 10, 25, 1, 1, 100):
+        collect(collector, steps, rng, seen)
+        check_windows(replay, rng, seen)
+
+    # A resume: the games restart, and no window may cross the break.
+    storage.save(tmp_path / "replay", "replay", replay.state_dict())
+    replay = make_replay()
+    replay.load_state_dict(storage.load(tmp_path / "replay", "replay"))
+    collect(Collector(envs, replay, Identify(4), 0), 10, rng, seen)
+    check_windows(replay, rng, seen)
+    envs.close()
+
+
+def episodes_replay(lengths, capacity=100):
+    replay = Replay(capacity, 1, np.zeros((), int), np.zeros((), int), depth=1, max_steps=10, device=CPU)
+    state = 0
+    for length in lengths:
+        states, env = state + np.arange(length + 1), np.zeros(length, int)
+        replay.start(env[:1], states[:1])
+        replay.add(env, env, np.ones(length), env > 0, states[1:], states[1:])
+        state += length + 1
+    return replay
+
+
+def test_sampling_is_uniform_over_steps(rng):
+    replay = episodes_replay([1, 5, 2])
+    counts = np.bincount(replay.batch(replay.uniform(16_000, rng), 1).states[:, 0], minlength=11)
+    np.testing.assert_allclose(counts, 2000 * np.array([1, 0, 1, 1, 1, 1, 1, 0, 1, 1, 0]), rtol=0.08)
+
+
+def test_a_trajectory_comes_back_newest_first():
+    replay = episodes_replay([9, 3, 2], capacity=13)
+    assert replay.batch(replay.since(0, 10), 1).states[:, 0].tolist() == [15, 14, 12, 11, 10]
+    assert replay.batch(replay.since(0, 0), 1).states[-1] == 4
+
+
+@pytest.mark.parametrize("n", range(1, 11))
+@pytest.mark.parametrize("terminated", [False, True])
+def test_targets_bootstrap_unless_the_episode_terminated(n, terminated):
+    rewards = torch.tensor([[k + 1.0 if k < n else 0 for k in range(10)]])
+    returns, discounts = n_step_return(rewards, torch.tensor([n]), torch.tensor([terminated]), 0.5)
+    target = double_q_target(returns, discounts, torch.tensor([[1.0, 2.0]]), torch.tensor([[100.0, 8.0]]))
+    assert target.item() == pytest.approx(sum((k + 1) / 2**k for k in range(n)) + (0 if terminated else 8 / 2**n))
+
+
+def test_dueling_by_hand():
+    assert dueling(torch.tensor([[10.0]]), torch.tensor([[1.0, 3.0]])).tolist() == [[9, 11]]
+
+
+def test_advantages_by_hand():
+    # Columns: going on, terminated at the first step, truncated at the first step.
+    ones, terminated = np.ones((2, 3)), np.array([[0, 1, 0], [0, 0, 0]], bool)
+    ended = terminated | np.array([[0, 0, 1], [0, 0, 0]], bool)
+    advantages = generalized_advantages(ones, 2 * ones, 8 * ones, terminated, ended, 0.5, 0.5)
+    assert advantages.tolist() == [[3 + 0.25 * 3, -1, 3], [3, 3, 3]]
+
+
+def atari_replay(capacity, device=CPU):
+    code = gaex.GAEX(148).example_code()
+    return Replay(capacity, 256, np.zeros((84, 84), np.uint8), code, depth=4, max_steps=10, device=device)
+
+
+def test_a_million_steps_take_under_8_gb():
+    replay = atari_replay(100_000)
+    arrays = [value for value in vars(replay).values() if isinstance(value, np.ndarray | torch.Tensor)]
+    assert 7.6e9 < 10 * sum(array.nbytes for array in arrays) < 7.7e9
+    assert replay.nbytes == pytest.approx(sum(array.nbytes for array in arrays), rel=1e-4)
+
+
+def test_sizes_that_cannot_work_are_refused(rng):
+    with pytest.raises(ValueError, match=r"needs 7658\.0 GB.*--buffer-size"):
+        atari_replay(10**9)
+    with pytest.raises(ValueError, match="buffer_size.*at least 4096"):
+        atari_replay(1000)
+    with pytest.raises(ValueError, match="does not fit"):
+        episodes_replay([200])
+    with pytest.raises(ValueError, match="no steps"):
+        episodes_replay([]).uniform(1, rng)
+
+
+def test_a_replay_too_large_for_the_gpu_stays_on_the_host(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1e9, 1e9))
+    assert atari_replay(5000, torch.device("cuda")).frames.is_cpu
+
+
+def test_saving_hands_out_views_and_not_copies():
+    replay = episodes_replay([5])
+    (piece,) = replay.state_dict()["frames"]
+    assert len(piece) == 6 and piece.data_ptr() == replay.frames.data_ptr()

@@ -1,0 +1,3 @@
+from gaex.cli import main
+
+main()

@@ -1,0 +1,134 @@
+"""Any environment from its name, as the scripts need it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from gaex import vector
+from gaex.bonuses.registry import find_bonus
+from gaex.checks import require_count
+from gaex.envs.atari import make_atari, rom_name
+from gaex.envs.mario import is_mario, make_mario, stage_of
+from gaex.flattening import has_image
+from gaex.wrappers import FEATURES
+
+CHAIN = "ChainMDP"
+
+
+class GridCells(gym.Wrapper):
+    """Reports a MiniGrid agent's place as `info["cell"]`."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, self._located(info)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, self._located(info)
+
+    def _located(self, info: dict) -> dict:
+        grid: Any = self.unwrapped
+        return info | {"cell": np.array((0, *grid.agent_pos))}
+
+
+def _is_grid(env_id: str) -> bool:
+    return env_id.startswith(("MiniGrid-", "BabyAI-"))
+
+
+@contextmanager
+def _looking_up(env_id: str) -> Iterator[None]:
+    if _is_grid(env_id):
+        try:
+            import minigrid  # noqa: F401  (registers its environments)
+        except ImportError as error:
+            raise ImportError(f"{env_id} needs MiniGrid: pip install minigrid") from error
+    try:
+        yield
+    except gym.error.Error as error:
+        raise ValueError(f"Cannot make {env_id!r}: {error}") from error
+
+
+def make_gym(env_id: str, **options: Any) -> gym.Env:
+    """A registered Gymnasium environment."""
+    with _looking_up(env_id):
+        env = gym.make(env_id, disable_env_checker=True, **options)
+    return GridCells(env) if _is_grid(env_id) else env
+
+
+def check_name(env_id: str) -> None:
+    """Raises, without starting anything, for a name that no environment has."""
+    if is_mario(env_id):
+        stage_of(env_id)
+    elif is_atari(env_id):
+        if versions := [spec.id for spec in gym.registry.values() if spec.name == env_id and "ale_py" not in str(spec.entry_point)]:
+            raise ValueError(f"{env_id!r} needs its version, as in {versions[-1]!r}")
+        rom_name(env_id)
+    elif env_id != CHAIN and ":" not in env_id:  # "module:Name-v0" is registered only once it is imported
+        with _looking_up(env_id):
+            gym.spec(env_id)
+
+
+def is_atari(env_id: str) -> bool:
+    """Whether the name is meant as an Atari game: it is one, or it has no version as Gymnasium ids do."""
+    if env_id == CHAIN or is_mario(env_id):
+        return False
+    try:
+        rom_name(env_id)
+    except ValueError:
+        return env_id.upper().startswith("ALE/") or not re.search(r"(?<!Frameskip)-v\d+$", env_id)
+    return True
+
+
+def _with_features(env: Any, space: gym.Space, wrappers: dict[str, Any], bonus: str) -> Any:
+    reads = find_bonus(bonus).reads
+    if has_image(space):
+        return wrappers[reads](env)
+    require_state_bonus(bonus)
+    return env
+
+
+def require_state_bonus(bonus: str) -> None:
+    if find_bonus(bonus).reads != "state":
+        raise ValueError(f"--bonus {bonus} reads images, and this environment has none. Try simhash or rnd.")
+
+
+def make_scored(env_id: str, **options: Any) -> gym.Env:
+    """A Gymnasium environment that reports each episode's score in `info["episode"]`."""
+    return gym.wrappers.RecordEpisodeStatistics(make_gym(env_id, **options))
+
+
+def make_single(
+    env_id: str, bonus: str, sticky_actions: float = 0.0, mario_actions: str = "simple", **options: Any
+) -> gym.Env:
+    """One environment, with the features that `bonus` reads and whole games' scores in `info["episode"]`."""
+    screen = find_bonus(bonus).reads == "bass"
+    if is_mario(env_id):
+        env = make_mario(env_id, actions=mario_actions, screen=screen, **options)
+    elif is_atari(env_id):
+        env = make_atari(env_id, sticky_actions=sticky_actions, screen=screen, **options)
+    else:
+        env = make_scored(env_id, **options)
+    return _with_features(env, env.observation_space, FEATURES, bonus)
+
+
+def make_vector(
+    env_id: str, num_envs: int, bonus: str, sticky_actions: float, mario_actions: str, threads: int | None
+) -> VectorEnv:
+    """`make_single` for many environments, with same-step autoreset."""
+    screen = find_bonus(bonus).reads == "bass"
+    if is_mario(env_id):
+        envs = vector.make_mario(env_id, num_envs, actions=mario_actions, screen=screen)
+    elif is_atari(env_id):
+        options = {"screen": screen, "cells": True, "threads": threads}
+        envs = vector.make_atari(env_id, num_envs, sticky_actions=sticky_actions, **options)
+    else:
+        factories = [partial(make_scored, env_id)] * require_count("num_envs", num_envs)
+        envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
+    return _with_features(envs, envs.single_observation_space, vector.features.FEATURES, bonus)

@@ -1,0 +1,1 @@
+"""Run folders: settings, logs and checkpoints, and the tools that read them."""

@@ -1,0 +1,73 @@
+"""Feeding a replay from emulators that run while the learner works."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from gaex.bonuses.base import Bonus
+from gaex.training.replay import Replay
+from gaex.transfer import upload
+from gaex.vector.bonuses import VectorVisits
+from gaex.vector.steps import Step
+
+
+class Collector:
+    """Steps same-step environments that give frame stacks, and shows each step to the replay and the bonus.
+
+    A step is stored only once the next has been sent, so the emulators never wait for that work.
+
+    Attributes:
+        stacks: the current observations, on the training device. Only new frames are sent there.
+    """
+
+    def __init__(self, envs: Any, replay: Replay, bonus: Bonus, seed: int) -> None:
+        self.envs, self.replay, self.bonus = envs, replay, bonus
+        self._visits, self._all = VectorVisits(envs), np.arange(envs.num_envs)
+        self._visits.check(bonus, envs.single_action_space)
+        observations, info = envs.reset(seed=seed)
+        self._visits.begin(observations, info, self._all)
+        replay.start(self._all, observations[:, -1])
+        self.stacks = upload(observations, replay.device)
+        self._unstored: tuple[np.ndarray, Step] | None = None
+        self._game_began = replay.written - 1
+        self._finished: list[tuple[float, int, int]] = []
+
+    def send(self, actions: np.ndarray) -> None:
+        self.envs.send(actions)
+        self._actions = actions
+        if self._unstored is not None:
+            self._store(*self._unstored)
+
+    def recv(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """Waits for the step. Returns which episodes it ended, and its info."""
+        observations, _, terminated, truncated, info = step = self.envs.recv()
+        self._unstored, ended = (self._actions, step), terminated | truncated
+        frames = upload(np.ascontiguousarray(observations[:, -1:]), self.replay.device)
+        self.stacks = torch.cat((self.stacks[:, 1:], frames), dim=1)
+        if ended.any():
+            restarted = upload(self._all[ended], self.replay.device)
+            self.stacks[restarted] = frames[restarted]
+        return ended, info
+
+    def _store(self, actions: np.ndarray, step: Step) -> None:
+        observations, rewards, terminated, truncated, info = step
+        ended = terminated | truncated
+        frames = observations[:, -1].copy()
+        for env in self._all[ended]:
+            frames[env] = info["final_obs"][env][-1]
+        codes = self.bonus.record(self._visits.rows(self.bonus, actions, step, ended))
+        self.replay.add(self._all, actions, rewards, terminated, frames, codes)
+        self._finished = []
+        if ended.any():
+            self.replay.start(self._all[ended], observations[ended, -1])
+            for env in np.flatnonzero(info["final_info"].get("_episode", ())):
+                self._finished.append((info["final_info"]["episode"]["r"][env], env, self._game_began[env]))
+                self._game_began[env] = self.replay.written[env] - 1
+
+    def best_game(self) -> tuple[float, np.ndarray] | None:
+        """The best game that the last stored step finished: its score, and its steps' origins, newest first."""
+        if not self._finished:
+            return None
+        score, env, began = max(self._finished)
+        return score, self.replay.since(env, began)

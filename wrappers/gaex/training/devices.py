@@ -1,0 +1,67 @@
+"""Choosing the training device, and running at its speed."""
+
+from collections.abc import Callable
+
+import torch
+
+
+def prepare_device(name: str, seed: int, threads: int | None) -> torch.device:
+    """Sets up torch for a training script. "auto" is a GPU if there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if ("cuda:0" if name == "cuda" else name) not in known:
+        raise ValueError(f"There is no device {name!r} here. Choose from: auto, {', '.join(known)}.")
+    device = torch.device(name)
+    if device.index is not None:
+        torch.cuda.set_device(device)
+    if threads is not None:
+        torch.set_num_threads(threads)
+    torch.manual_seed(seed)
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    return device
+
+
+def fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+class Captured:
+    """Runs a function of tensors as one CUDA graph, or directly on a CPU.
+
+    The function must not wait for the device, and its arguments must keep their shapes. On a GPU, each call
+    overwrites the result of the last.
+    """
+
+    WARM_UP_CALLS = 3  # cuDNN and the optimiser set themselves up in these, which a graph cannot hold
+
+    def __init__(self, function: Callable[..., torch.Tensor]) -> None:
+        self._function, self._calls = function, 0
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, *arguments: torch.Tensor) -> torch.Tensor:
+        if not arguments[0].is_cuda:
+            return self._function(*arguments)
+        self._calls += 1
+        if self._calls <= self.WARM_UP_CALLS:
+            return self._warm_up(arguments)
+        if self._graph is None:
+            self._inputs = [argument.clone() for argument in arguments]
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._result = self._function(*self._inputs)
+        for captured, argument in zip(self._inputs, arguments, strict=True):
+            captured.copy_(argument)
+        self._graph.replay()
+        return self._result
+
+    def _warm_up(self, arguments: tuple[torch.Tensor, ...]) -> torch.Tensor:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            result = self._function(*arguments)
+        torch.cuda.synchronize()
+        return result

@@ -1,0 +1,36 @@
+"""The convolutional trunk of Mnih et al. (2015), laid out for speed."""
+
+import torch
+from torch import nn
+
+
+class NatureTrunk(nn.Module):
+    """uint8 stacks [B, depth, 84, 84] to 3,136 activations, in bfloat16 if asked.
+
+    The first layer, 8×8 with stride 4, runs as a 2×2 convolution over blocks of 4×4 pixels. That is the same
+    function, with enough channels to fill a matrix unit.
+    """
+
+    outputs = 64 * 7 * 7
+
+    def __init__(self, depth: int, bfloat16: bool) -> None:
+        super().__init__()
+        self.bfloat16 = bfloat16
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(16 * depth, 32, 2), nn.ReLU(inplace=True)),
+            *(nn.Conv2d(32, 64, 4, stride=2), nn.ReLU(inplace=True)),
+            *(nn.Conv2d(64, 64, 3), nn.ReLU(inplace=True)),
+        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, stacks: torch.Tensor) -> torch.Tensor:
+        # Each run of four pixels moves as one 32-bit word. Two simple copies are faster than one permutation.
+        bands = stacks.view(torch.int32).unflatten(2, (-1, 4)).transpose(1, 2).flatten(2, 3)
+        blocks = bands.transpose(2, 3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
+        with self.precision(stacks.device):
+            pixels = blocks.to(torch.bfloat16 if self.bfloat16 else torch.float32).div_(255)
+            return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
+
+    def precision(self, device: torch.device) -> torch.autocast:
+        """A context for further layers that should run as the trunk does."""
+        # A cached cast would outlive the CUDA graph that made it.
+        return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, self.bfloat16, False)

@@ -1,0 +1,197 @@
+"""A replay that stores each frame once."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from gaex.checks import require_count
+from gaex.state import Stateful
+from gaex.transfer import upload
+
+_DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
+_PIECE_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B windows of up to n steps each, on the training device."""
+
+    states: torch.Tensor  # [B, depth, ...]
+    actions: torch.Tensor  # [B]
+    rewards: torch.Tensor  # [B, n], zero past a window's end
+    lengths: torch.Tensor  # [B]
+    terminated: torch.Tensor  # [B], whether a window ends in a terminal state
+    next_states: torch.Tensor  # [B, depth, ...], at a window's end
+    codes: Any  # [M, ...], the bonus's codes for the M steps that lie inside the windows
+    places: torch.Tensor  # [M], where those steps lie in the flattened [B, n]
+
+    def spread(self, bonuses: np.ndarray | torch.Tensor) -> torch.Tensor:
+        """Lays out one bonus for each code as the rewards are: [M] to [B, n]."""
+        flat = self.rewards.new_zeros(self.rewards.numel())
+        return flat.index_copy_(0, self.places, upload(bonuses, flat.device)).view_as(self.rewards)
+
+
+class Replay(Stateful):
+    """A ring of states for each environment. A slot holds one frame, and the step that arrived at it.
+
+    An episode's first state takes a slot of its own, which no stack or window crosses. Frames live on the
+    training device if they fit there. The small arrays stay on the host, so sampling never waits for a GPU.
+
+    Args:
+        frame, code: examples that give the shape and dtype of a frame and of the bonus's code for a step.
+        codes_on_device: keep codes with the frames and sample them as tensors, not as NumPy arrays.
+    """
+
+    saved = ("written", "starts", "actions", "rewards", "terminated")
+
+    def __init__(
+        self,
+        capacity: int,
+        num_envs: int,
+        frame: np.ndarray,
+        code: np.ndarray,
+        *,
+        depth: int,
+        max_steps: int,
+        device: torch.device,
+        codes_on_device: bool = False,
+    ) -> None:
+        require_count("num_envs", num_envs)
+        require_count("buffer_size", capacity, num_envs * (depth + require_count("n_step", max_steps) + 2))
+        self.slots, self.depth, self.max_steps = capacity // num_envs, depth, max_steps
+        size = self.slots * num_envs
+        self.nbytes = size * (frame.nbytes + code.nbytes + 10)
+        self.device, self.home = device, _home(self.nbytes, capacity, device)
+        self.frames = self._allocate(size, frame)
+        self.codes: Any = self._allocate(size, code) if codes_on_device else np.zeros((size, *code.shape), code.dtype)
+        self.written = np.zeros(num_envs, np.int64)
+        self.starts, self.terminated = np.zeros(size, bool), np.zeros(size, bool)
+        self.actions, self.rewards = np.zeros(size, np.int32), np.zeros(size, np.float32)
+
+    def _allocate(self, size: int, example: np.ndarray) -> torch.Tensor:
+        return torch.empty((size, *example.shape), dtype=torch.as_tensor(example).dtype, device=self.home)
+
+    def _index(self, envs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return envs * self.slots + times % self.slots
+
+    def _write(self, store: Any, index: np.ndarray, values: np.ndarray) -> None:
+        if isinstance(store, np.ndarray):
+            store[index] = values
+        else:
+            store.index_copy_(0, upload(index, self.home), upload(np.ascontiguousarray(values), self.home))
+
+    def _read(self, store: Any, index: np.ndarray) -> Any:
+        if isinstance(store, np.ndarray):
+            return store[index]
+        rows = store.index_select(0, upload(index.ravel(), self.home))
+        return upload(rows, self.device).unflatten(0, index.shape)
+
+    def _append(self, envs: np.ndarray, frames: np.ndarray, starts: bool) -> np.ndarray:
+        index = self._index(envs, self.written[envs] + np.arange(len(envs)) - np.searchsorted(envs, envs))
+        self._write(self.frames, index, frames)
+        self.starts[index] = starts
+        self.written += np.bincount(envs, minlength=len(self.written))
+        return index
+
+    def start(self, envs: np.ndarray, frames: np.ndarray) -> None:
+        """Begins an episode in each of `envs`. One that had not terminated counts as truncated."""
+        self._append(envs, frames, True)
+
+    def add(
+        self,
+        envs: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        frames: np.ndarray,
+        codes: np.ndarray,
+    ) -> None:
+        """Adds steps, with the frames that they arrived at. `envs` is sorted, and repeats for a sequence."""
+        if len(envs) >= self.slots and np.bincount(envs).max() >= self.slots:
+            raise ValueError(f"An episode of {len(envs)} steps does not fit the replay: raise --buffer-size")
+        index = self._append(envs, frames, False)
+        self.actions[index], self.rewards[index], self.terminated[index] = actions, rewards, terminated
+        self._write(self.codes, index, codes)
+
+    def _oldest(self) -> np.ndarray:
+        """The first time in each ring whose whole stack is still there."""
+        return np.where(self.written > self.slots, self.written - self.slots + self.depth - 1, 0)
+
+    def uniform(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[2, count] origins, each an environment and a time, drawn evenly from all stored steps."""
+        oldest = self._oldest()
+        ends = np.cumsum(np.maximum(self.written - 1 - oldest, 0))
+        if not ends[-1]:
+            raise ValueError("The replay holds no steps yet")
+        origins = np.empty((2, 0), np.int64)
+        while origins.shape[1] < count:
+            draws = rng.integers(ends[-1], size=count + 8)
+            envs = np.searchsorted(ends, draws, side="right")
+            origins = np.hstack((origins, self._acted_in(envs, self.written[envs] - 1 - (ends[envs] - draws))))
+        return origins[:, :count]
+
+    def since(self, env: int, time: int) -> np.ndarray:
+        """The origins of one environment's stored steps from `time` on, newest first."""
+        times = np.arange(self.written[env] - 2, max(time, self._oldest()[env]) - 1, -1)
+        return self._acted_in(np.full_like(times, env), times)
+
+    def _acted_in(self, envs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return np.stack((envs, times))[:, ~self.starts[self._index(envs, times + 1)]]
+
+    def _stacks(self, envs: np.ndarray, times: np.ndarray) -> torch.Tensor:
+        index = np.empty((len(envs), self.depth), np.int64)
+        for position in reversed(range(self.depth)):
+            index[:, position] = self._index(envs, times)
+            times = times - ~self.starts[index[:, position]]
+        return self._read(self.frames, index)
+
+    def batch(self, origins: np.ndarray, steps: int | np.ndarray) -> Batch:
+        """The windows of `steps` steps from each origin, cut short at an episode's end or the newest step."""
+        envs, times = origins
+        ahead = np.arange(1, self.max_steps + 1)
+        window = self._index(envs[:, None], times[:, None] + ahead)
+        reach = np.minimum(steps, self.written[envs] - 1 - times)
+        inside = np.logical_and.accumulate((ahead <= reach[:, None]) & ~self.starts[window], axis=1)
+        lengths = inside.sum(axis=1)
+        return Batch(
+            states=self._stacks(envs, times),
+            actions=upload(self.actions[window[:, 0]].astype(np.int64), self.device),
+            rewards=upload(np.where(inside, self.rewards[window], np.float32(0)), self.device),
+            lengths=upload(lengths, self.device),
+            terminated=upload(self.terminated[self._index(envs, times + lengths)], self.device),
+            next_states=self._stacks(envs, times + lengths),
+            codes=self._read(self.codes, window[inside]),
+            places=upload(np.flatnonzero(inside), self.device),
+        )
+
+    def _pieces(self, store: Any) -> Iterator[Any]:
+        """Views of the filled slots, small enough to copy off a GPU one at a time."""
+        rows = max(1, _PIECE_BYTES // max(1, store[:1].nbytes))
+        for env, written in enumerate(self.written):
+            filled = store[env * self.slots :][: min(written, self.slots)]
+            yield from (filled[first : first + rows] for first in range(0, len(filled), rows))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Frames and codes are iterators over the live storage: use them before the next step is added."""
+        return super().state_dict() | {"frames": self._pieces(self.frames), "codes": self._pieces(self.codes)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        for name in ("frames", "codes"):
+            for piece, stored in zip(self._pieces(getattr(self, name)), state[name], strict=True):
+                piece[:] = stored
+
+
+def _home(nbytes: int, capacity: int, device: torch.device) -> torch.device:
+    if device.type == "cuda" and nbytes + _DEVICE_HEADROOM <= torch.cuda.mem_get_info(device)[0]:
+        return device
+    if nbytes > (free := psutil.virtual_memory().available):
+        raise ValueError(
+            f"A replay of {capacity:,} steps needs {nbytes / 1e9:.1f} GB, and {free / 1e9:.1f} GB of memory is "
+            f"free. Lower --buffer-size to {int(0.8 * capacity * free / nbytes):,} or less."
+        )
+    return torch.device("cpu")

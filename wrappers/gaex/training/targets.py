@@ -1,0 +1,43 @@
+"""Learning targets, as pure functions."""
+
+import numpy as np
+import torch
+
+
+def n_step_return(
+    rewards: torch.Tensor, lengths: torch.Tensor, terminated: torch.Tensor, gamma: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each window's discounted reward [B], and the discount [B] of the value at its end.
+
+    `rewards` is [B, n] and zero past each of `lengths` [B]. A window that is not `terminated` [B] bootstraps.
+    """
+    powers = gamma ** torch.arange(rewards.shape[1], device=rewards.device)
+    return (rewards * powers).sum(1), gamma**lengths * ~terminated
+
+
+def double_q_target(
+    returns: torch.Tensor, discounts: torch.Tensor, next_online: torch.Tensor, next_target: torch.Tensor
+) -> torch.Tensor:
+    """[B] targets: the online values [B, A] choose the next action, and the target values [B, A] price it."""
+    return returns + discounts * next_target.gather(1, next_online.argmax(1, keepdim=True))[:, 0]
+
+
+def dueling(values: torch.Tensor, advantages: torch.Tensor) -> torch.Tensor:
+    """Q [B, A] from values [B, 1] and advantages [B, A]."""
+    return values + advantages - advantages.mean(1, keepdim=True)
+
+
+def generalized_advantages(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    terminated: np.ndarray,
+    ended: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
+) -> np.ndarray:
+    """GAE over [T, envs] arrays. `next_values` belong to the states arrived at, before any reset."""
+    advantages = rewards + gamma * next_values * ~terminated - values
+    for t in reversed(range(len(rewards) - 1)):
+        advantages[t] += gamma * gae_lambda * ~ended[t] * advantages[t + 1]
+    return advantages
