@@ -1,0 +1,67 @@
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from test_vector_wrappers import STEPS, abstracted, action_for, plain, single_history
+from toys import Recorder
+
+import gaex
+from gaex.sb3 import VecBonus
+
+
+@pytest.mark.parametrize("kind", [DummyVecEnv, partial(SubprocVecEnv, start_method="fork")])
+@pytest.mark.parametrize("state_action", [False, True])
+@pytest.mark.parametrize(("make", "width"), [(plain, 3), (abstracted, 148)])
+def test_one_core_sees_what_single_wrappers_would(kind, state_action, make, width):
+    venv = VecBonus(kind([partial(make, i) for i in range(2)]), Recorder(width, state_action), extrinsic_weight=2)
+    venv.reset()
+    steps = [venv.step(np.full(2, action_for(t))) for t in range(STEPS)]
+    venv.close()
+    for i in range(2):
+        rows, _, rewards = zip(*single_history(gaex.AddBonus(make(i), Recorder(width, state_action), extrinsic_weight=2)), strict=True)
+        assert venv.bonus.rows[i::2] == list(rows)
+        np.testing.assert_allclose([step[1][i] for step in steps], rewards, rtol=1e-6)
+
+
+def cart_pole():
+    return gym.make("CartPole-v1")
+
+
+ROUTES = {
+    "one env": lambda: gaex.ConstantBonus(Monitor(cart_pole()), beta=10),
+    "VecEnv": lambda: VecBonus(DummyVecEnv([cart_pole] * 2), "constant", beta=10),
+    "monitored VecEnv": lambda: VecBonus(DummyVecEnv([lambda: Monitor(cart_pole())] * 2), "constant", beta=10),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_learners_store_the_bonus_and_log_the_true_score(route):
+    dqn = DQN("MlpPolicy", ROUTES[route](), buffer_size=1000, learning_starts=100, seed=0).learn(256)
+    ppo = PPO("MlpPolicy", ROUTES[route](), n_steps=128, n_epochs=1, seed=0).learn(256)
+    assert (dqn.replay_buffer.rewards[:100] == 11).all() and (ppo.rollout_buffer.rewards == 11).all()
+    for model in (dqn, ppo):
+        assert model._n_updates > 0 and model.ep_info_buffer
+        assert all(episode["r"] == episode["l"] for episode in model.ep_info_buffer)
+
+
+def test_atari_logs_whole_unclipped_games():
+    venv = VecBonus(DummyVecEnv([lambda: gaex.AbstractState(gaex.make_atari("SpaceInvaders"))]))
+    model = DQN("CnnPolicy", venv, buffer_size=1500, learning_starts=2000, seed=0).learn(1400)
+    games = list(model.ep_info_buffer)
+    assert games and all(game["r"] % 5 == 0 and game["r"] > 0 for game in games)
+    assert model.replay_buffer.dones.sum() >= 3 * len(games) and venv.bonus.memory.added > 1000
+
+
+def test_a_frozen_copy_for_evaluation():
+    training = VecBonus(DummyVecEnv([cart_pole]), "simhash")
+    model = PPO("MlpPolicy", training, n_steps=64, n_epochs=1, seed=0).learn(64)
+    seen = training.bonus.first_rows.added
+    scores, lengths = evaluate_policy(
+        model, VecBonus(DummyVecEnv([cart_pole]), training.bonus, frozen=True), 3, return_episode_rewards=True
+    )
+    assert scores == lengths and training.bonus.first_rows.added == seen
