@@ -153,7 +153,9 @@ def make_env(args: Args, **options: Any) -> gym.Env:
 def train(args: Args) -> Path:
     device = prepare_device(args.device, args.seed, args.threads)
     rng = np.random.default_rng(args.seed)
-    envs: Any = make_vector(args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, args.threads)
+    envs: Any = make_vector(
+        args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, args.threads
+    )
     with closing(envs):
         action_count = int(envs.single_action_space.n)
         bonus = args.make_bonus(declared(envs, "feature_dim"))
@@ -174,7 +176,7 @@ def train(args: Args) -> Path:
 
         def learn(origins: np.ndarray) -> None:
             """Updates on each batch of these windows. The bonus and the target stand still, so they go first."""
-            batch = replay.batch(origins, rng.integers(1, args.n_step + 1, origins.shape[1]))
+            batch = replay.batch(origins, rng.integers(1, args.n_step + 1, origins.shape[1:]))
             bonuses = bonus.score_encoded(batch.codes)
             rewards = args.extrinsic_weight * batch.rewards + batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)

@@ -69,7 +69,7 @@ class Args(ReplayArgs):
     @classmethod
     def defaults(cls, typed: Self) -> Self:
         # At 0.99, the goal of a chain beyond about 700 states is worth less than the small reward beside the start.
-        far_sighted = {"gamma": max(0.99, 1 - 1 / max(1, typed.chain_length))}
+        far_sighted: dict[str, Any] = {"gamma": max(0.99, 1 - 1 / max(1, typed.chain_length))}
         return cls(**far_sighted | PRESETS[typed.preset])
 
     def check(self) -> None:

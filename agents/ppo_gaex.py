@@ -182,7 +182,9 @@ def train(args: Args) -> Path:
                     state = upload(inputs(observations), device)
                     run.log_vector_step(ended, info)
 
-                outputs, chosen, rewards, terminated, ended, last_values, bonuses = map(np.stack, zip(*steps, strict=True))
+                outputs, chosen, rewards, terminated, ended, last_values, bonuses = map(
+                    np.stack, zip(*steps, strict=True)
+                )
                 values = np.vstack((outputs[..., -1], act(state)[:, -1].numpy(force=True)))
                 next_values = np.where(ended, last_values, values[1:])
                 gains = generalized_advantages(

@@ -205,7 +205,7 @@ def test_the_gan_descends_the_gan_loss(recipe, rng, monkeypatch):
     """The hand-written gradients against torch's."""
     core = GAEX(5, recipe=recipe)
     network, real, fake = core.recipe.discriminator, gaussian(rng, 8, 5), gaussian(rng, 8, 5)
-    weights, fakes = torch.tensor(network.parameters, requires_grad=True), torch.tensor(fake, requires_grad=True)
+    weights, fakes = (torch.tensor(network.parameters, requires_grad=True), torch.tensor(fake, requires_grad=True))
 
     def d(states):
         with monkeypatch.context() as patch:

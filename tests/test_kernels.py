@@ -53,7 +53,10 @@ def test_abstraction_is_algorithm_1_with_opencv(rng):
 def test_abstraction_of_any_size_and_depth(rng):
     shapes = [(1, 1, 1), (2, 257, 16), (2, 258, 17), *rng.integers((1, 1, 1), (7, 120, 120), (25, 3))]
     for shape in shapes:
-        for stack in (pixels(rng, *shape), np.full(shape, 255, np.uint8) * (np.arange(shape[0]) % 2 > 0)[:, None, None]):
+        for stack in (
+            pixels(rng, *shape),
+            np.full(shape, 255, np.uint8) * (np.arange(shape[0]) % 2 > 0)[:, None, None],
+        ):
             np.testing.assert_allclose(abstract_state(stack), algorithm_1(stack), atol=1e-4)
 
 

@@ -4,13 +4,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from toys import PixelCounter, Recorder
 
 import gaex
 from gaex import storage
 from gaex.training.collector import Collector
 from gaex.training.replay import Replay
 from gaex.training.targets import double_q_target, dueling, generalized_advantages, n_step_return
+from toys import PixelCounter, Recorder
 
 CPU = torch.device("cpu")
 FRAME = np.zeros((48, 48), np.uint8)
@@ -27,7 +27,7 @@ class Header(gym.Wrapper):
     feature_dim = 4
 
     def reset(self, **options):
-        stack, info = self.env.reset(**options)
+        stack, _ = self.env.reset(**options)
         return stack, {"features": stack[-1, 0, :4].astype(np.float32)}
 
     def step(self, action):
@@ -72,7 +72,9 @@ def check_windows(replay, rng, seen):
         newest = (identity, episode, t + length + 1) not in seen
         assert length == min(asked[i], last - t) or (newest and 1 <= length < asked[i])
         assert batch.terminated[i] == (t + length == last and episode % 2 == 1)
-        assert batch.rewards[i].tolist() == arrived_at[i].tolist() == [t + k + 1 if k < length else 0 for k in range(10)]
+        assert (
+            batch.rewards[i].tolist() == arrived_at[i].tolist() == [t + k + 1 if k < length else 0 for k in range(10)]
+        )
 
 
 @pytest.mark.parametrize("codes_on_device", [False, True])
@@ -155,7 +157,7 @@ def test_a_million_steps_take_under_8_gb():
 def test_sizes_that_cannot_work_are_refused(rng):
     with pytest.raises(ValueError, match=r"needs 7658\.0 GB.*--buffer-size"):
         atari_replay(10**9)
-    with pytest.raises(ValueError, match="buffer_size.*at least 4096"):
+    with pytest.raises(ValueError, match=r"buffer_size.*at least 4096"):
         atari_replay(1000)
     with pytest.raises(ValueError, match="does not fit"):
         episodes_replay([200])

@@ -6,14 +6,14 @@ from html.parser import HTMLParser
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from test_training import TINY_DQN, TINY_PPO, train
-
 from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
+
 from gaex.cli import main
 from gaex.runs.evaluate import evaluate
 from gaex.runs.intervals import bootstrap_interval
 from gaex.runs.records import find_runs, group_runs
 from gaex.runs.report import summary_row
+from test_training import TINY_DQN, TINY_PPO, train
 
 
 def test_evaluation_scores_the_trained_policy_and_changes_nothing(tmp_path, capsys):

@@ -7,11 +7,11 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
-from test_vector_wrappers import STEPS, abstracted, action_for, plain, single_history
-from toys import Recorder
 
 import gaex
 from gaex.sb3 import VecBonus
+from test_vector_wrappers import STEPS, abstracted, action_for, plain, single_history
+from toys import Recorder
 
 
 @pytest.mark.parametrize("kind", [DummyVecEnv, partial(SubprocVecEnv, start_method="fork")])
@@ -23,7 +23,9 @@ def test_one_core_sees_what_single_wrappers_would(kind, state_action, make, widt
     steps = [venv.step(np.full(2, action_for(t))) for t in range(STEPS)]
     venv.close()
     for i in range(2):
-        rows, _, rewards = zip(*single_history(gaex.AddBonus(make(i), Recorder(width, state_action), extrinsic_weight=2)), strict=True)
+        rows, _, rewards = zip(
+            *single_history(gaex.AddBonus(make(i), Recorder(width, state_action), extrinsic_weight=2)), strict=True
+        )
         assert venv.bonus.rows[i::2] == list(rows)
         np.testing.assert_allclose([step[1][i] for step in steps], rewards, rtol=1e-6)
 

@@ -9,16 +9,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from toys import Side
+from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 from torch import nn
 
 import gaex
-from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 from gaex.bonuses.registry import BONUSES
 from gaex.runs.run import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
 from gaex.training.optimizers import make_optimizer
+from toys import Side
 
 TINY_DQN = "--num-envs 2 --buffer-size 2000 --learning-starts 40 --batch-size 8 --train-every 16 --log-every 1"
 TINY_PPO = "--num-envs 2 --num-steps 32 --minibatches 2 --epochs 1"
@@ -147,7 +147,9 @@ def test_a_best_game_is_replayed_newest_first(side_game, tmp_path, monkeypatch):
     flags = "--replay-best --num-envs 1 --buffer-size 500 --learning-starts 9999 --batch-size 10 --total-timesteps 205"
     scores = returns(train(dqn_gaex, tmp_path, flags))
     records = [game for game in range(1, 20) if scores[game] > scores[:game].max()]
-    assert records and [times.tolist() for _, times in batches] == [[*range(11 * g + 9, 11 * g - 1, -1)] for g in records]
+    assert records and [times.tolist() for _, times in batches] == [
+        [*range(11 * g + 9, 11 * g - 1, -1)] for g in records
+    ]
 
 
 def test_presets_and_their_exceptions():

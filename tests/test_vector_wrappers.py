@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from toys import Counter, PixelCounter, Recorder
 
 import gaex
 from gaex import vector
+from toys import Counter, PixelCounter, Recorder
 
 STEPS = 20
 
@@ -81,7 +81,8 @@ def test_vector_equals_single(mode, kind, count, state_action, single, inside, o
     envs = kind([partial(inside, i) for i in range(count)], autoreset_mode=mode)
     envs = vector.AddBonus(outside(envs) if outside else envs, Recorder(width, state_action), extrinsic_weight=2)
     expected = [
-        single_history(gaex.AddBonus(single(i), Recorder(width, state_action), extrinsic_weight=2)) for i in range(count)
+        single_history(gaex.AddBonus(single(i), Recorder(width, state_action), extrinsic_weight=2))
+        for i in range(count)
     ]
     assert vector_histories(envs, mode) == expected
 

@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from toys import Counter, Picture, PixelCounter, Recorder
 
 import gaex
 from gaex import AbstractState, AddBonus, FrameStack, GAEXBonus, SimHashBonus, StateCountBonus, abstract_state
 from gaex.flattening import Flattener
+from toys import Counter, Picture, PixelCounter, Recorder
 
 FEATURE_BONUSES = [GAEXBonus, gaex.RNDBonus, SimHashBonus, StateCountBonus, gaex.ConstantBonus]
 

@@ -16,13 +16,51 @@ from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import make_mario
 from gaex.features import abstract_state, bass_features, pixel_features
 from gaex.stacking import FrameStack
-from gaex.wrappers import ConstantBonus, GAEXBonus, LearnedHashBonus, PixelRNDBonus, RNDBonus, SimHashBonus, StateCountBonus, AddBonus, AbstractState, BassFeatures, PixelFeatures
+from gaex.wrappers import (
+    AbstractState,
+    AddBonus,
+    BassFeatures,
+    ConstantBonus,
+    GAEXBonus,
+    LearnedHashBonus,
+    PixelFeatures,
+    PixelRNDBonus,
+    RNDBonus,
+    SimHashBonus,
+    StateCountBonus,
+)
 
 if TYPE_CHECKING:
     from gaex.bonuses.learned_hash import LearnedHash as LearnedHash
     from gaex.bonuses.pixel_rnd import PixelRND as PixelRND
 
-__all__ = ['AbstractState', 'AddBonus', 'BassFeatures', 'Bonus', 'ChainMDP', 'Constant', 'ConstantBonus', 'FrameStack', 'GAEX', 'GAEXBonus', 'LearnedHashBonus', 'PixelFeatures', 'PixelRNDBonus', 'RND', 'RNDBonus', 'SimHash', 'SimHashBonus', 'StateCount', 'StateCountBonus', 'abstract_state', 'bass_features', 'make_atari', 'make_mario', 'pixel_features', 'vector']
+__all__ = [
+    "GAEX",
+    "RND",
+    "AbstractState",
+    "AddBonus",
+    "BassFeatures",
+    "Bonus",
+    "ChainMDP",
+    "Constant",
+    "ConstantBonus",
+    "FrameStack",
+    "GAEXBonus",
+    "LearnedHashBonus",
+    "PixelFeatures",
+    "PixelRNDBonus",
+    "RNDBonus",
+    "SimHash",
+    "SimHashBonus",
+    "StateCount",
+    "StateCountBonus",
+    "abstract_state",
+    "bass_features",
+    "make_atari",
+    "make_mario",
+    "pixel_features",
+    "vector",
+]
 
 gymnasium.register("gaex/ChainMDP-v0", "gaex.envs.chain:ChainMDP")
 

@@ -33,9 +33,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def require_choice(kind: str, name: object, known: Iterable[str]) -> None:
     choices = list(known)
     if name not in choices:
-        raise ValueError(
-            f"Unknown {kind} {name!r}.{suggestion(str(name), choices)} Choose from: {', '.join(choices)}."
-        )
+        raise ValueError(f"Unknown {kind} {name!r}.{suggestion(str(name), choices)} Choose from: {', '.join(choices)}.")
 
 
 def require_action(action: object, action_count: int) -> int:

@@ -19,7 +19,9 @@ class Extractor:
 
     compute: Callable[[np.ndarray], np.ndarray]
 
-    def __init__(self, space: gym.Space, key: str | None = None, axes: str | None = None, stack_size: int | None = None) -> None:
+    def __init__(
+        self, space: gym.Space, key: str | None = None, axes: str | None = None, stack_size: int | None = None
+    ) -> None:
         self.key = _image_key(space, key) if isinstance(space, gym.spaces.Dict) else None
         image = space[self.key] if isinstance(space, gym.spaces.Dict) and self.key else space
         if not isinstance(image, gym.spaces.Box) or len(image.shape) < 2:

@@ -18,8 +18,7 @@ def _pixels(images: ArrayLike, name: str, axes: tuple[str, ...]) -> np.ndarray:
     array = np.asarray(images)
     if array.dtype.char != "B":
         raise TypeError(
-            f"{name} must be uint8 pixels from 0 to 255, not {array.dtype}. "
-            "Take features before the pixels are scaled."
+            f"{name} must be uint8 pixels from 0 to 255, not {array.dtype}. Take features before the pixels are scaled."
         )
     image_shape = array.shape[-len(axes) :]
     if array.ndim < len(axes) or 0 in image_shape or (axes[-1] == "3" and image_shape[-1] != 3):

@@ -123,7 +123,7 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
         if self.bonus.state_action:
             row, self._before = with_actions(self._before, action), np.array(row)
         info = dict(info)
-        return observation, self._pay(float(reward), self._earn(row).item(), info), terminated, truncated, info
+        return (observation, self._pay(float(reward), self._earn(row).item(), info), terminated, truncated, info)
 
 
 class _NamedBonus(AddBonus):

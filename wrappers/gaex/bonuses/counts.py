@@ -122,7 +122,7 @@ class Planes(Stateful):
     def __init__(self, width: int, bits: int, spread: float, rng: np.random.Generator) -> None:
         """`spread` is the deviation of the planes' offsets: a constant coordinate of that size."""
         require_count("bits", bits, most=2**28 // width)
-        self.normals, self.offsets = np.zeros((width, padded(bits)), np.float32), np.zeros(padded(bits), np.float32)
+        self.normals, self.offsets = (np.zeros((width, padded(bits)), np.float32), np.zeros(padded(bits), np.float32))
         self.normals[:, :bits] = rng.standard_normal((width, bits), np.float32)
         self.offsets[:bits] = spread * rng.standard_normal(bits)
 

@@ -75,7 +75,7 @@ class LearnedHash(StateCount):
         super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
         self.first_training = require_count("first_training", first_training)
         self.retrain_every = require_count("retrain_every", retrain_every)
-        self.updates, self.batch_size = require_count("updates", updates), require_count("batch_size", batch_size, 2)
+        self.updates, self.batch_size = (require_count("updates", updates), require_count("batch_size", batch_size, 2))
         self.settings |= {"bits": bits}
         self.device = pick_device(device)
         self.planes = Planes(CODE_UNITS, bits, 0.0, self.rng)

@@ -41,7 +41,7 @@ def rom_name(game: str) -> str:
     raise ValueError(f"Unknown Atari game {game!r}.{suggestion(letters(bare), titles)}")
 
 
-def check_options(sticky_actions: float, noop_max: int, max_frames: int) -> None:
+def _check_options(sticky_actions: float, noop_max: int, max_frames: int) -> None:
     if isinstance(sticky_actions, bool):
         raise ValueError("sticky_actions is the chance that an action repeats: 0.25 is usual, and 0 is off")
     require_number("sticky_actions", sticky_actions, 0, 1)
@@ -63,7 +63,7 @@ class AtariGame(gym.Env):
         screen: bool,
         render_mode: str | None = None,
     ) -> None:
-        check_options(sticky_actions, noop_max, max_frames)
+        _check_options(sticky_actions, noop_max, max_frames)
         if render_mode is not None:
             require_choice("render_mode", render_mode, self.metadata["render_modes"])
         self.game, self.render_mode = rom_name(game), render_mode
@@ -116,7 +116,7 @@ class AtariGame(gym.Env):
             if frames_left < 2:
                 self._grab(frames_left)
         frame, info = self._observe()
-        return frame, float(points), self.ale.game_over(with_truncation=False), self.ale.game_truncated(), info
+        return (frame, float(points), self.ale.game_over(with_truncation=False), self.ale.game_truncated(), info)
 
     def _grab(self, slot: int) -> None:
         self.ale.getScreenGrayscale(self._last_grey[slot])

@@ -8,7 +8,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from gaex import vector
@@ -67,7 +66,9 @@ def check_name(env_id: str) -> None:
     if is_mario(env_id):
         stage_of(env_id)
     elif is_atari(env_id):
-        if versions := [spec.id for spec in gym.registry.values() if spec.name == env_id and "ale_py" not in str(spec.entry_point)]:
+        if versions := [
+            spec.id for spec in gym.registry.values() if spec.name == env_id and "ale_py" not in str(spec.entry_point)
+        ]:
             raise ValueError(f"{env_id!r} needs its version, as in {versions[-1]!r}")
         rom_name(env_id)
     elif env_id != CHAIN and ":" not in env_id:  # "module:Name-v0" is registered only once it is imported
@@ -126,7 +127,7 @@ def make_vector(
     if is_mario(env_id):
         envs = vector.make_mario(env_id, num_envs, actions=mario_actions, screen=screen)
     elif is_atari(env_id):
-        options = {"screen": screen, "cells": True, "threads": threads}
+        options: dict[str, Any] = {"screen": screen, "cells": True, "threads": threads}
         envs = vector.make_atari(env_id, num_envs, sticky_actions=sticky_actions, **options)
     else:
         factories = [partial(make_scored, env_id)] * require_count("num_envs", num_envs)

@@ -24,7 +24,9 @@ class ChainMDP(gym.Env):
     START = 1
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}
 
-    def __init__(self, n: int = 10, shuffle_actions: bool = False, seed: int = 0, render_mode: str | None = None) -> None:
+    def __init__(
+        self, n: int = 10, shuffle_actions: bool = False, seed: int = 0, render_mode: str | None = None
+    ) -> None:
         self.render_mode = render_mode
         self.n = require_count("The chain length", n, 3, MAX_LENGTH)
         self.horizon = n + 8

@@ -47,7 +47,7 @@ class LearningEpisodes(gym.Wrapper, gym.utils.RecordConstructorArgs):
         elif self._episodic_life and info["life_lost"]:
             self._next_life = (frame.copy(), {**info, "life_lost": False})
         terminated = terminated or (self._episodic_life and info["life_lost"])
-        return frame, min(max(reward, -1.0), 1.0) if self._clip_rewards else reward, terminated, truncated, info
+        return (frame, min(max(reward, -1.0), 1.0) if self._clip_rewards else reward, terminated, truncated, info)
 
 
 def preprocess(game: type[gym.Env], episodic_life: bool, clip_rewards: bool, /, **options: Any) -> gym.Env:

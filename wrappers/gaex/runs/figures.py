@@ -1,5 +1,7 @@
 """The pictures of a report."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
@@ -39,7 +41,7 @@ def learning_curves(groups: list[Group]) -> Figure:
         for number, group in enumerate(groups):
             steps, values = group.curves(name, window)
             if len(steps):
-                style = {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+                style: dict[str, Any] = {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
                 (lines[number],) = axes.plot(steps, values.mean(axis=0), marker="." if len(steps) == 1 else "", **style)
                 axes.fill_between(steps, *bootstrap_interval(values), color=style["color"], alpha=0.2, linewidth=0)
     if lines:

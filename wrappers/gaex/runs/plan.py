@@ -58,7 +58,7 @@ def read_plan(
 def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -> Plan:
     for key in document:
         require_choice("key (a script's flags go under [flags])", key, _KEYS)
-    script, common, variants = document.get("script"), document.get("flags", {}), document.get("variants", [{}])
+    script, common, variants = (document.get("script"), document.get("flags", {}), document.get("variants", [{}]))
     if not isinstance(script, str):
         raise ValueError('It needs a script, such as script = "dqn_gaex"')
     if not isinstance(variants, list) or not all(isinstance(table, dict) for table in (common, *variants)):
@@ -80,7 +80,7 @@ def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) ->
             args = dataclasses.replace(kind.defaults(kind(**typed)), **typed)
             args.check()
             name = _folder_name(args, typed)
-            args.run_dir, args.resume, args.threads = str(folder / name), True, args.threads or max(1, int(cpus))
+            args.run_dir, args.resume, args.threads = (str(folder / name), True, args.threads or max(1, int(cpus)))
             job = Job(script, dataclasses.asdict(args))
             if jobs.setdefault(name, job) != job:
                 raise ValueError(f"Two runs differ only in {', '.join(RunArgs.FREE)}, and would share {name}")

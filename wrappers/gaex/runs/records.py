@@ -54,7 +54,9 @@ class Record:
     def coverage(self) -> np.ndarray:
         """Rows of room, x, y and visits."""
         path = self.folder / COVERAGE
-        return np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2) if path.exists() else np.zeros((0, 4), int)
+        return (
+            np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2) if path.exists() else np.zeros((0, 4), int)
+        )
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,9 @@ class RunArgs:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         known = {field.name for field in dataclasses.fields(cls)}
-        values = {name: tuple(value) if isinstance(value, list) else value for name, value in config.items()}
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in config.items()
+        }
         return cls(**{name: value for name, value in values.items() if name in known})
 
     @classmethod

@@ -1,6 +1,7 @@
 """Running a plan's jobs on Ray."""
 
 import contextlib
+import logging
 import os
 import sys
 import traceback
@@ -45,13 +46,16 @@ def sweep(plan: Plan, address: str | None = None) -> dict[str, str]:
     if not waiting:
         return {}
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address is None or address.startswith(("127.0.0.1:", "localhost:")):
+        # Keeps Ray on loopback. It would otherwise take the machine's network address.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ImportError as error:
         raise ImportError("Sweeps need Ray: pip install ray") from error
 
     local: dict[str, Any] = {"include_dashboard": False} if address is None else {}
-    with ray.init(address or "local", logging_level="warning", **local):
+    with ray.init(address or "local", logging_level=logging.WARNING, **local):
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         # A cluster may yet grow, but on one machine the runs would wait for ever.
         if not any(node.get("CPU", 0) >= plan.cpus and node.get("GPU", 0) >= plan.gpus for node in nodes):

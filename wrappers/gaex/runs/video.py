@@ -1,6 +1,7 @@
 """A film of a game, with its bonus drawn beside it."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -21,7 +22,7 @@ class Film:
             raise ValueError(f"{path} already exists. Move it, or choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
         self._open = lambda size: imageio_ffmpeg.write_frames(str(path.absolute()), size, fps=fps, macro_block_size=2)
-        self._encoder = None
+        self._encoder: Any = None
         self._font = ImageFont.load_default(18)
         self._bonuses: list[float] = []
 
@@ -32,8 +33,8 @@ class Film:
         frame.paste(Image.fromarray(screen).resize((width, HEIGHT), Image.Resampling.NEAREST))
         self._draw_panel(ImageDraw.Draw(frame), width, score)
         if self._encoder is None:
-            self._encoder = encoder = self._open(frame.size)
-            encoder.send(None)
+            self._encoder = self._open(frame.size)
+            self._encoder.send(None)
         self._encoder.send(frame.tobytes())
 
     def _draw_panel(self, draw: ImageDraw.ImageDraw, left: int, score: float) -> None:

@@ -61,7 +61,7 @@ class Collector:
         self._finished = []
         if ended.any():
             self.replay.start(self._all[ended], observations[ended, -1])
-            for env in np.flatnonzero(info["final_info"].get("_episode", ())):
+            for env in np.flatnonzero(info["final_info"].get("_episode", ())).tolist():
                 self._finished.append((info["final_info"]["episode"]["r"][env], env, self._game_began[env]))
                 self._game_began[env] = self.replay.written[env] - 1
 

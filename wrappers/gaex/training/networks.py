@@ -15,7 +15,7 @@ class NatureTrunk(nn.Module):
 
     def __init__(self, depth: int, bfloat16: bool) -> None:
         super().__init__()
-        self.bfloat16 = bfloat16
+        self.reduced = bfloat16
         self.layers = nn.Sequential(
             *(nn.Conv2d(16 * depth, 32, 2), nn.ReLU(inplace=True)),
             *(nn.Conv2d(32, 64, 4, stride=2), nn.ReLU(inplace=True)),
@@ -27,10 +27,10 @@ class NatureTrunk(nn.Module):
         bands = stacks.view(torch.int32).unflatten(2, (-1, 4)).transpose(1, 2).flatten(2, 3)
         blocks = bands.transpose(2, 3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
         with self.precision(stacks.device):
-            pixels = blocks.to(torch.bfloat16 if self.bfloat16 else torch.float32).div_(255)
+            pixels = blocks.to(torch.bfloat16 if self.reduced else torch.float32).div_(255)
             return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
 
     def precision(self, device: torch.device) -> torch.autocast:
         """A context for further layers that should run as the trunk does."""
         # A cached cast would outlive the CUDA graph that made it.
-        return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, self.bfloat16, False)
+        return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, self.reduced, False)

@@ -16,7 +16,7 @@ class _FusedRMSprop(torch.optim.RMSprop):
             for parameter in group["params"]:
                 if not (state := self.state[parameter]):
                     state["step"] = torch.zeros(())
-                    state["grad_avg"], state["square_avg"] = torch.zeros_like(parameter), torch.zeros_like(parameter)
+                    state["grad_avg"], state["square_avg"] = (torch.zeros_like(parameter), torch.zeros_like(parameter))
                 state["step"] += 1
                 values, gradient, mean, square = (
                     _in_memory_order(tensor, parameter)

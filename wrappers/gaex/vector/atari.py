@@ -4,17 +4,105 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from gaex.checks import require_count
 from gaex.envs import atari
-from gaex.stacking import repeat_first_frame
+from gaex.envs.lives import STACK_DEPTH
+from gaex.stacking import FrameStack, repeat_first_frame
 from gaex.vector.emulators import Emulators
-from gaex.vector.steps import Step, final_info
+from gaex.vector.steps import Step
+
+View = dict[str, np.ndarray]
+
+
+class _NativeGames:
+    """Whole games on ale-py, whose own handling of lives would restart them.
+
+    A view of the games is a dict of arrays: "stack", "lives", and "screen" if asked for.
+    """
+
+    def __init__(self, game: str, count: int, threads: int, screen_shape: tuple[int, ...] | None, **rules: Any) -> None:
+        from ale_py import AtariVectorEnv
+
+        class Native(AtariVectorEnv):
+            metadata = {}  # it writes its mode here, and the inherited dict is shared by all vector envs
+
+        options = {
+            "num_threads": threads,
+            "repeat_action_probability": rules["sticky_actions"],
+            "noop_max": rules["noop_max"],
+            "max_num_frames_per_episode": rules["max_frames"],
+            "autoreset_mode": AutoresetMode.SAME_STEP,
+            "reward_clipping": False,
+            "use_fire_reset": False,
+        }
+        self.grey, self._colour = Native(game, count, **options), None
+        if screen_shape:
+            # ale-py gives one format, and greying pooled RGB gives other frames. So twins play in step.
+            colour: dict[str, Any] = {
+                "grayscale": False,
+                "img_height": screen_shape[0],
+                "img_width": screen_shape[1],
+                "stack_num": 1,
+            }
+            self._colour = Native(game, count, **options | colour)
+
+    def reset(self, seeds: np.ndarray) -> View:
+        stacks, info = self.grey.reset(seed=seeds)
+        screens = {"screen": self._colour.reset(seed=seeds)[0][:, 0]} if self._colour else {}
+        return {"stack": stacks, "lives": info["lives"]} | screens
+
+    def send(self, actions: np.ndarray) -> None:
+        self.grey.send(actions)
+        if self._colour:
+            self._colour.send(actions)
+
+    def recv(self) -> tuple[View, np.ndarray, np.ndarray, np.ndarray, dict[int, View]]:
+        """The view, points, game over, truncated, and by number the last view of each game that restarted."""
+        stacks, points, over, truncated, info = self.grey.recv()
+        view = {"stack": stacks, "lives": info["lives"]}
+        last = {env: {"stack": info["final_obs"][env]} for env in np.flatnonzero(over | truncated).tolist()}
+        if self._colour:
+            screens, *_, info = self._colour.recv()
+            view["screen"] = screens[:, 0]
+            for env, seen in last.items():
+                seen["screen"] = info["final_obs"][env, 0]
+        return view, points.astype(np.float64), over, truncated, last
+
+
+class _WatchedGames(_NativeGames):
+    """Adds "cell" for the first game. ale-py shows no RAM, so that game is replaced by one played outside it."""
+
+    def __init__(self, game: str, count: int, threads: int, screen_shape: tuple[int, ...] | None, **rules: Any) -> None:
+        super().__init__(game, count, threads, screen_shape, **rules)
+        self._first = FrameStack(atari.AtariGame(game, screen=screen_shape is not None, **rules), STACK_DEPTH)
+
+    def _showing(self, view: View, stack: np.ndarray, info: dict[str, Any]) -> View:
+        view["cell"] = np.zeros((len(view["lives"]), 3), int)
+        for key, values in view.items():
+            values[0] = stack if key == "stack" else info[key]
+        return view
+
+    def reset(self, seeds: np.ndarray) -> View:
+        return self._showing(super().reset(seeds), *self._first.reset(seed=int(seeds[0])))
+
+    def send(self, actions: np.ndarray) -> None:
+        super().send(actions)
+        self._action = actions[0]
+
+    def recv(self) -> tuple[View, np.ndarray, np.ndarray, np.ndarray, dict[int, View]]:
+        stack, *outcome, info = self._first.step(self._action)
+        view, points, over, truncated, last = super().recv()
+        points[0], over[0], truncated[0] = outcome
+        last.pop(0, None)
+        if over[0] or truncated[0]:
+            last[0] = info | {"stack": stack}
+            stack, info = self._first.reset()
+        return self._showing(view, stack, info), points, over, truncated, last
 
 
 class AtariGames(Emulators):
-    """Made by `make_atari`. ale-py plays whole games here: its own handling of lives restarts them."""
+    """Made by `make_atari`. Splits games into lives, and lays out its info as Gymnasium's vector envs do."""
 
     def __init__(
         self,
@@ -27,127 +115,67 @@ class AtariGames(Emulators):
         cells: bool,
         **rules: Any,
     ) -> None:
-        from ale_py import AtariVectorEnv
-
         super().__init__(num_envs)
-        atari.check_options(**rules)
-        self.game = atari.rom_name(game)
+        single = atari.AtariGame(game, screen=screen, **rules)  # checks the options, which ale-py would not survive
+        self.game, self.screen_shape = single.game, single.screen_shape
         self._episodic_life, self._clip_rewards = episodic_life, clip_rewards
-
-        class Native(AtariVectorEnv):
-            metadata = {}  # it writes its mode here, and the inherited dict is shared by all vector envs
-
-        options = {
-            "num_threads": 0 if threads is None else min(require_count("threads", threads), num_envs),
-            "repeat_action_probability": rules["sticky_actions"],
-            "noop_max": rules["noop_max"],
-            "max_num_frames_per_episode": rules["max_frames"],
-            "autoreset_mode": AutoresetMode.SAME_STEP,
-            "reward_clipping": False,
-            "use_fire_reset": False,
-        }
-        self._natives = [Native(self.game, num_envs, **options)]
-        self._watched = None
-        if screen or (cells and self.game in atari.POSITION_IN_RAM):
-            single: Any = atari.AtariGame(game, screen=screen, **rules)
-            self.screen_shape = single.screen_shape
-            # ale-py shows no RAM, so one game is played outside it.
-            self._watched = single if cells and self.game in atari.POSITION_IN_RAM else None
-        if screen:
-            # ale-py gives one format, and greying pooled RGB gives other frames. So twins play in step.
-            height, width, _ = single.screen_shape
-            colour = {"grayscale": False, "img_height": height, "img_width": width, "stack_num": 1}
-            self._natives.append(Native(self.game, num_envs, **options, **colour))
-        self.single_observation_space = self._natives[0].single_observation_space
-        self.single_action_space = self._natives[0].single_action_space
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
+        threads = 0 if threads is None else min(require_count("threads", threads), num_envs)
+        kind = _WatchedGames if cells and self.game in atari.POSITION_IN_RAM else _NativeGames
+        self._games = kind(self.game, num_envs, threads, self.screen_shape, **rules)
+        self.take_spaces(self._games.grey)
 
     def _reset(self, seeds: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-        (stacks, native_info), *colour = [native.reset(seed=seeds) for native in self._natives]
-        info = {"lives": native_info["lives"]} | {"screen": screens[:, 0] for screens, _ in colour}
-        if self._watched is not None:
-            self._show_watched(stacks, info, *self._watched.reset(seed=int(seeds[0])))
+        view = self._games.reset(seeds)
         self._ages, self._lengths = np.zeros(self.num_envs, int), np.zeros(self.num_envs, int)
-        self._scores, self._lives = np.zeros(self.num_envs), info["lives"].copy()
-        repeat_first_frame(stacks, self._ages)
-        self._watched_stack = stacks[0].copy()
-        return stacks, self._masked(info, np.ones(self.num_envs, bool))
+        self._scores = np.zeros(self.num_envs)
+        return self._present(view)
 
     def _send(self, actions: np.ndarray) -> None:
-        self._first_action = int(actions[0])
-        for native in self._natives:
-            native.send(actions)
+        self._games.send(actions)
 
     def _recv(self) -> Step:
-        watched = self._watched.step(self._first_action) if self._watched is not None else None
-        (stacks, points, over, truncated, native_info), *colour = [native.recv() for native in self._natives]
-        rewards = points.astype(np.float64)
-        info = {"lives": native_info["lives"]} | {"screen": step[0][:, 0] for step in colour}
-        # What each step arrived at, for the games that it also restarted.
-        last = {env: {"stack": native_info["final_obs"][env]} for env in np.flatnonzero(over | truncated).tolist()}
-        for env, seen in last.items():
-            seen |= {"screen": step[4]["final_obs"][env, 0] for step in colour}
-        if watched is not None and self._watched is not None:
-            frame, rewards[0], over[0], truncated[0], seen = watched
-            self._watched_stack = np.concatenate((self._watched_stack[1:], frame[None]))
-            last.pop(0, None)
-            if over[0] or truncated[0]:
-                last[0] = seen | {"stack": self._watched_stack.copy()}
-                frame, seen = self._watched.reset()
-            stacks[0] = self._watched_stack
-            self._show_watched(stacks, info, frame, seen)
-
+        view, points, over, truncated, last = self._games.recv()
         finished = over | truncated
-        self._scores += rewards
+        terminated = over | (self._episodic_life & ~finished & (view["lives"] < self._lives))
+        self._scores += points
         self._lengths += 1
         self._ages += 1
-        terminated = over | (self._episodic_life & ~finished & (info["lives"] < self._lives))
-        self._lives = info["lives"].copy()
-        self._masked(info, np.ones(self.num_envs, bool))
-        if (ended := terminated | truncated).any():
-            self._end_episodes(stacks, info, last, ended, finished)
-        repeat_first_frame(stacks, self._ages)
-        if watched is not None:
-            self._watched_stack = stacks[0].copy()
-        return stacks, rewards.clip(-1, 1) if self._clip_rewards else rewards, terminated, truncated, info
+        ended = terminated | truncated
+        endings = self._end_episodes(view, last, ended, finished) if ended.any() else {}
+        stacks, info = self._present(view)
+        return stacks, points.clip(-1, 1) if self._clip_rewards else points, terminated, truncated, info | endings
 
-    def _show_watched(self, stacks: np.ndarray, info: dict[str, Any], frame: np.ndarray, seen: dict) -> None:
-        stacks[0, -1] = frame
-        info["cell"] = np.zeros((self.num_envs, 3), int)
-        for key, values in info.items():
-            values[0] = seen[key]
-
-    def _masked(self, info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
-        info |= {f"_{key}": mask for key in info}
-        if "cell" in info:
-            info["_cell"] = mask & (np.arange(self.num_envs) == 0)
-        return info
+    def _present(self, view: View) -> tuple[np.ndarray, dict[str, Any]]:
+        self._lives = view["lives"].copy()
+        repeat_first_frame(stacks := view.pop("stack"), self._ages)
+        return stacks, _with_masks(view, np.ones(self.num_envs, bool))
 
     def _end_episodes(
-        self, stacks: np.ndarray, info: dict[str, Any], last: dict[int, dict], ended: np.ndarray, finished: np.ndarray
-    ) -> None:
-        """Lays out the final states as Gymnasium's own vector environments do."""
-        final, finals = final_info(info, ended), np.full(self.num_envs, None, object)
-        kept = [key for key in ("screen", "cell") if key in info]
-        final |= {key: np.zeros_like(info[key]) for key in kept}
+        self, view: View, last: dict[int, View], ended: np.ndarray, finished: np.ndarray
+    ) -> dict[str, Any]:
+        stacks = np.full(self.num_envs, None, object)
+        final: View = {key: np.zeros_like(view[key]) for key in ("screen", "cell") if key in view}
         for env in np.flatnonzero(ended).tolist():
-            seen = last.get(env, {})
-            finals[env] = seen.get("stack", stacks[env]).copy()
-            repeat_first_frame(finals[env][None], self._ages[env : env + 1])
-            for key in kept:
-                final[key][env] = seen.get(key, info[key][env])
-        self._masked(final, ended)
-        info |= {"final_obs": finals, "_final_obs": ended}
+            seen = {key: values[env] for key, values in view.items()} | last.get(env, {})
+            stacks[env] = seen["stack"].copy()
+            repeat_first_frame(stacks[env][None], self._ages[env : env + 1])
+            for key, values in final.items():
+                values[env] = seen[key]
+        info = _with_masks(final, ended)
         if finished.any():
-            game = {"r": self._scores * finished, "l": self._lengths * finished}
-            final |= {"episode": self._masked(game, finished), "_episode": finished}
+            games = {"r": self._scores * finished, "l": self._lengths * finished}
+            info |= _with_masks({"episode": _with_masks(games, finished)}, finished)
         self._ages[ended], self._scores[finished], self._lengths[finished] = 0, 0, 0
+        return _with_masks({"final_obs": stacks, "final_info": info}, ended)
 
     def close_extras(self, **kwargs: Any) -> None:
         if self._waiting:
             self.recv()
-        self._natives.clear()
+        del self._games  # stops the threads
+
+
+def _with_masks(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
+    return info | {f"_{key}": mask & (np.arange(len(mask)) == 0) if key == "cell" else mask for key in info}
 
 
 def make_atari(

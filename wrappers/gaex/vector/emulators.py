@@ -28,6 +28,10 @@ class Emulators(VectorEnv):
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self._started = self._waiting = False
 
+    def take_spaces(self, envs: VectorEnv) -> None:
+        self.observation_space, self.single_observation_space = envs.observation_space, envs.single_observation_space
+        self.action_space, self.single_action_space = envs.action_space, envs.single_action_space
+
     def _reset(self, seeds: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         raise NotImplementedError
 

@@ -65,7 +65,7 @@ class _Features(StepWrapper):
         return features
 
     def _describe(self, observations: Any, info: dict[str, Any], ages: np.ndarray) -> None:
-        info["features"], info["_features"] = self._features(observations, info, ages), np.ones(self.num_envs, bool)
+        info["features"], info["_features"] = (self._features(observations, info, ages), np.ones(self.num_envs, bool))
 
     def after_reset(self, observations: Any, info: dict[str, Any], which: np.ndarray) -> Any:
         self._describe(observations, info, self.ages)
@@ -77,7 +77,7 @@ class _Features(StepWrapper):
             final = final_info(info, ended)
             observations = final_observations(info, ended, self.single_observation_space)
             screens = {"screen": final["screen"][ended]} if "screen" in final else {}
-            final["features"], final["_features"] = np.zeros((len(ended), self.feature_dim), np.float32), ended.copy()
+            final["features"], final["_features"] = (np.zeros((len(ended), self.feature_dim), np.float32), ended.copy())
             final["features"][ended] = self._features(observations, screens, ages[ended])
             ages = ages * ~ended
         self._describe(step[0], info, ages)

@@ -31,9 +31,8 @@ class MarioGames(Emulators):
         super().__init__(num_envs)
         factories = [partial(_worker_env, **options)] * num_envs
         self.workers = AsyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
-        for name in ("observation_space", "action_space", "single_observation_space", "single_action_space"):
-            setattr(self, name, getattr(self.workers, name))
-        self.screen_shape, self.render_mode = self.workers.get_attr("screen_shape")[0], self.workers.render_mode
+        self.take_spaces(self.workers)
+        self.screen_shape, self.render_mode = (self.workers.get_attr("screen_shape")[0], self.workers.render_mode)
         self.metadata = self.workers.metadata | self.metadata
 
     @contextmanager
@@ -54,7 +53,7 @@ class MarioGames(Emulators):
 
     def _send(self, actions: np.ndarray) -> None:
         with self._watching_workers():
-            self.workers.step_async(actions.tolist())  # type: ignore[arg-type]
+            self.workers.step_async(actions.tolist())
 
     def _recv(self) -> Step:
         with self._watching_workers():

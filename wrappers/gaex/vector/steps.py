@@ -31,7 +31,8 @@ def final_observations(info: dict[str, Any], ended: np.ndarray, space: Space) ->
     finals = info["final_obs"][ended]
     if finals.dtype != object:
         return finals
-    return concatenate(space, finals, create_empty_array(space, len(finals)))
+    batch: Any = create_empty_array(space, len(finals))
+    return concatenate(space, finals, batch)
 
 
 def arrived(info: dict[str, Any], key: str, ended: np.ndarray) -> np.ndarray:

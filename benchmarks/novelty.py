@@ -1,0 +1,169 @@
+"""Does a bonus know which states are rare? Measured on random play, against true visit counts.
+
+python benchmarks/novelty.py --env-ids Venture MontezumaRevenge --bonuses gaex paper rnd --pictures maps
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tyro
+from scipy import stats
+from tqdm import trange
+
+import gaex
+from gaex.bonuses.registry import find_bonus
+from gaex.checks import require_count
+from gaex.envs.atari import POSITION_IN_RAM
+from gaex.envs.by_name import make_single
+from gaex.runs.figures import room_maps
+from gaex.runs.report import text_table
+from gaex.runs.settings import brief_errors
+from gaex.storage import replacing
+from gaex.wrappers import visits_of
+
+RARE = 0.05
+REVISITS = 5000
+
+
+@dataclass(frozen=True)
+class Play:
+    features: np.ndarray  # [steps, width]
+    cells: np.ndarray  # [steps, 3]: the true room, x and y
+
+
+def play_randomly(env_id: str, bonus: str, steps: int, seed: int) -> Play:
+    chain = re.fullmatch(r"(?i)chain-?(\d+)", env_id)
+    env = gaex.ChainMDP(int(chain[1])) if chain else make_single(env_id, bonus)
+    # A MiniGrid cell is a state only within one layout, so every episode there gets the same.
+    layout = seed if hasattr(env.unwrapped, "agent_pos") else None
+    if "cell" not in env.reset(seed=seed)[1]:
+        known = ", ".join([*POSITION_IN_RAM, "SuperMarioBros", "Chain-N", "MiniGrid-..."])
+        raise ValueError(f"The true states of {env_id} are not known. They are for: {known}.")
+    read = visits_of(env)
+    play = Play(np.empty((steps, read.width), np.float32), np.empty((steps, 3), np.int16))
+    actions = np.random.default_rng(seed).integers(env.action_space.n, size=steps).tolist()  # type: ignore[attr-defined]
+    for step in trange(steps, desc=env_id, leave=False, disable=None):
+        observation, _, terminated, truncated, info = env.step(actions[step])
+        play.features[step], play.cells[step] = read(observation, info)[0], info["cell"]
+        if terminated or truncated:
+            env.reset(seed=layout)
+    return play
+
+
+def cached_play(env_id: str, bonus: str, steps: int, seed: int, cache: Path) -> Play:
+    path = cache / f"{re.sub(r'[^A-Za-z0-9]', '-', env_id)}-{find_bonus(bonus).reads}-{steps}-{seed}.npz"
+    if not path.exists():
+        play = play_randomly(env_id, bonus, steps, seed)
+        with replacing(path) as file:
+            np.savez(file, features=play.features, cells=play.cells)
+    with np.load(path) as arrays:
+        return Play(arrays["features"], arrays["cells"])
+
+
+def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive outscores a negative, with ties as a half."""
+    positives, negatives = positive.sum(), (~positive).sum()
+    if not positives or not negatives:
+        return float("nan")
+    return (stats.rankdata(scores)[positive].mean() - (positives + 1) / 2) / negatives
+
+
+def cell_numbers(cells: np.ndarray) -> np.ndarray:
+    return np.unique(cells @ np.array((2**40, 2**20, 1)), return_inverse=True)[1]
+
+
+def ranking(scores: np.ndarray, cells: np.ndarray, learned: int) -> tuple[float, float]:
+    """AUROC for the rarest 5% of the states that follow the first `learned`, and rank correlation with rarity."""
+    counts = np.bincount(cells[:learned], minlength=cells.max() + 1)[cells[learned:][: len(scores)]]
+    flat = np.ptp(scores) == 0 or np.ptp(counts) == 0
+    return auroc(scores, counts <= np.quantile(counts, RARE)), 0.0 if flat else stats.spearmanr(scores, -counts)[0]
+
+
+def held_out_region(cells: np.ndarray) -> np.ndarray:
+    """The second most visited room if it has enough visits, or else the tenth of the visits furthest in x."""
+    rooms, visits = np.unique(cells[:, 0], return_counts=True)
+    if len(rooms) > 1 and np.sort(visits)[-2] >= 200:
+        return cells[:, 0] == rooms[np.argsort(visits)[-2]]
+    return cells[:, 1] >= np.quantile(cells[:, 1], 0.9)
+
+
+def holding_out(core: gaex.Bonus, play: Play, steps: int, rng: np.random.Generator) -> tuple[float, float, float]:
+    """AUROC for a region that the core never saw, and the bonus's lead there before and after it is visited."""
+    features, inside = play.features[:steps], held_out_region(play.cells[:steps])
+    # Each side keeps some states back, so that neither is scored on what was learned.
+    tested = np.arange(steps) % 4 == 0
+    core.observe(features[~inside & ~tested])
+
+    def lead() -> tuple[float, float]:
+        scores, there = core.score(features[tested]), inside[tested]
+        return auroc(scores, there), scores[there].mean() - scores[~there].mean()
+
+    separation, before = lead()
+    core.observe(rng.choice(features[inside & ~tested], REVISITS))
+    return separation, before, lead()[1]
+
+
+def bonus_map(scores: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Rows of room, x, y, and the mean percentile of the bonus in that cell."""
+    distinct, places = np.unique(cells, axis=0, return_inverse=True)
+    percentiles = 100 * stats.rankdata(scores) / len(scores)
+    return np.column_stack((distinct, np.bincount(places.ravel(), percentiles) / np.bincount(places.ravel())))
+
+
+def main(
+    env_ids: tuple[str, ...] = ("Venture", "MontezumaRevenge"),
+    bonuses: tuple[str, ...] = ("gaex", "paper", "rnd", "simhash"),
+    steps: tuple[int, ...] = (120_000, 1_000_000),
+    scored: int = 40_000,
+    seeds: tuple[int, ...] = (11, 12, 13),
+    play_seed: int = 1,
+    cache: Path = Path("runs/play"),
+    pictures: Path | None = None,
+) -> None:
+    """Prints, as means over seeds: how well each bonus ranks states by rarity, and how it treats an unseen room.
+
+    Args:
+        env_ids: Atari games with a known RAM map, SuperMarioBros, MiniGrid ids, or Chain-N.
+        bonuses: values of --bonus, your own as module:Class, or "paper" for the published GAN.
+        steps: how many steps a bonus has learned from when it is tested. The first is also the held-out test's.
+        scored: the steps after those, which it is tested on.
+        seeds: of the bonuses.
+        play_seed: of the random play, which all bonuses share.
+        cache: where the play is kept, since it takes minutes.
+        pictures: a folder for maps of each bonus.
+    """
+    marks = sorted(require_count("--steps", mark, 100) for mark in steps)
+    headings = [f"{measure}@{mark:,}" for mark in marks for measure in ("AUROC", "rank")]
+    rows = [("environment", "bonus", *headings, "unseen AUROC", "unseen lead", "lead once seen")]
+    for env_id in env_ids:
+        maps = {}
+        for label in bonuses:
+            name, options = ("gaex", {"recipe": "paper"}) if label == "paper" else (label, {})
+            play = cached_play(env_id, name, marks[-1] + require_count("--scored", scored, 100), play_seed, cache)
+            cells, figures = cell_numbers(play.cells), []
+            for seed in seeds:
+                core, fresh = (find_bonus(name).build(play.features.shape[1], seed=seed, **options) for _ in range(2))
+                measures: list[Any] = []
+                for start, mark in zip([0, *marks], marks, strict=False):
+                    core.observe(play.features[start:mark])
+                    scores = core.score(play.features[mark : mark + scored])
+                    measures += ranking(scores, cells, mark)
+                figures.append([*measures, *holding_out(fresh, play, marks[0], np.random.default_rng(seed))])
+            *ratios, before, after = np.mean(figures, axis=0)
+            rows.append((env_id, label, *(f"{ratio:.3f}" for ratio in ratios), f"{before:.2g}", f"{after:.2g}"))
+            late = slice(marks[-1], None)
+            maps["true rarity"] = bonus_map(-np.bincount(cells)[cells[late]], play.cells[late])
+            maps[label] = bonus_map(scores, play.cells[late])
+        if pictures:
+            pictures.mkdir(parents=True, exist_ok=True)
+            figure = room_maps(maps, f"{env_id}, after {marks[-1]:,} steps", "percentile", logarithmic=False)
+            figure.savefig(pictures / f"{re.sub(r'[^A-Za-z0-9]', '-', env_id)}.png", dpi=80)
+    print(text_table(rows))
+
+
+if __name__ == "__main__":
+    with brief_errors():
+        tyro.cli(main)

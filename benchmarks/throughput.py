@@ -1,0 +1,266 @@
+"""What each wrapper, core and kernel costs on this machine.
+
+python benchmarks/throughput.py --env-id Venture --json cost.json --plot cost.png
+python benchmarks/throughput.py --parts kernels cores import
+"""
+
+import dataclasses
+import itertools
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import gymnasium as gym
+import numpy as np
+import tyro
+
+import gaex
+from gaex.checks import require_count
+from gaex.envs.atari import rom_name
+from gaex.envs.by_name import is_atari, make_gym
+from gaex.envs.mario import is_mario
+from gaex.flattening import has_image
+from gaex.runs.settings import brief_errors
+from timing import Result, Work, machine, race, summarize
+
+BONUSES = ("GAEXBonus", "RNDBonus", "SimHashBonus")
+Race = tuple[str, dict[str, Work]]
+
+
+def random_actions(space: gym.Space) -> Iterator[Any]:
+    space.seed(0)
+    return itertools.cycle([space.sample() for _ in range(1000)])
+
+
+def stepping(env: Any, steps: int = 20) -> Work:
+    actions = random_actions(env.action_space)
+    env.reset(seed=0)
+    num_envs = getattr(env, "num_envs", 0)
+
+    def work() -> int:
+        for action in itertools.islice(actions, 1 if num_envs else steps):
+            outcome = env.step(action)
+            if not num_envs and (outcome[2] or outcome[3]):
+                env.reset()
+        return num_envs or steps
+
+    return work
+
+
+def wrapped(module: Any, make: Callable[[], Any], images: bool) -> dict[str, Any]:
+    """The bare environment, and a new one under each wrapper."""
+    features = module.AbstractState if images else lambda env: env
+    envs = {"bare": make()} | ({"AbstractState": features(make())} if images else {})
+    envs |= {name: getattr(module, name)(features(make())) for name in BONUSES}
+    return envs | {"GAEXBonus, recipe='paper'": module.GAEXBonus(features(make()), recipe="paper")}
+
+
+def single_maker(env_id: str) -> Callable[[], gym.Env]:
+    if is_mario(env_id):
+        return lambda: gaex.make_mario(env_id)
+    return lambda: gaex.make_atari(env_id) if is_atari(env_id) else make_gym(env_id)
+
+
+def gymnasium_atari(env_id: str) -> gym.Env:
+    from ale_py import AtariEnv
+
+    game = AtariEnv(rom_name(env_id), frameskip=1, repeat_action_probability=0)
+    game.spec = gym.envs.registration.EnvSpec("NoFrameskip-v0", "ale_py:AtariEnv")
+    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(game), 4)
+
+
+def bare_nes() -> Work:
+    """The emulator alone, four frames to a step."""
+    from gym_super_mario_bros import SuperMarioBrosEnv
+
+    nes, actions = SuperMarioBrosEnv(), random_actions(gym.spaces.Discrete(7))
+    buttons = gaex.make_mario().unwrapped.buttons  # type: ignore[attr-defined]
+
+    def work() -> int:
+        held = buttons[next(actions)]
+        for _ in range(4):
+            if nes.done:
+                nes.reset()
+            nes.step(held)
+        return 1
+
+    return work
+
+
+def single_race(env_id: str, stack: ExitStack) -> Race:
+    make, peers = single_maker(env_id), {}
+    if is_mario(env_id):
+        peers["the emulator alone"] = bare_nes()
+    elif is_atari(env_id):
+        peers["Gymnasium's preprocessing and stack"] = stepping(gymnasium_atari(env_id))
+    envs = wrapped(gaex, make, has_image(make().observation_space))
+    return f"{env_id}, one environment", peers | {
+        name: stepping(stack.enter_context(closing(env))) for name, env in envs.items()
+    }
+
+
+def vector_race(env_id: str, num_envs: int, stack: ExitStack) -> Race:
+    if is_mario(env_id) or is_atari(env_id):
+        games = (gaex.vector.make_mario if is_mario(env_id) else gaex.vector.make_atari)(env_id, num_envs)
+    else:
+        games = gym.vector.SyncVectorEnv([single_maker(env_id)] * num_envs, autoreset_mode="SameStep")
+    # All contenders step the same games, so that none meets cheaper levels or a warmer cache.
+    envs = wrapped(gaex.vector, lambda: games, has_image(stack.enter_context(closing(games)).single_observation_space))
+    peers = {"the emulator alone, on one core": bare_nes()} if is_mario(env_id) else {}
+    return f"{env_id}, {num_envs} environments", peers | {name: stepping(env) for name, env in envs.items()}
+
+
+def sb3_race(env_id: str, num_envs: int, stack: ExitStack) -> Race:
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
+
+    from gaex.sb3 import VecBonus
+
+    make = single_maker(env_id)
+    features: Any = gaex.AbstractState if has_image(make().observation_space) else lambda env: env
+
+    def stepping_sb3(venv: Any) -> Work:
+        actions = random_actions(gym.vector.utils.batch_space(venv.action_space, num_envs))
+        stack.enter_context(closing(venv)).reset()
+        return lambda: len(venv.step(next(actions))[1])
+
+    contenders = {"bare": stepping_sb3(VecMonitor(DummyVecEnv([make] * num_envs)))}
+    for name in ("gaex", "simhash"):
+        venv = DummyVecEnv([lambda: features(make())] * num_envs)
+        contenders[f"VecBonus, {name}"] = stepping_sb3(VecBonus(venv, name))
+    return f"{env_id}, Stable-Baselines3's DummyVecEnv of {num_envs}", contenders
+
+
+def played(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Stacks and RGB screens from random play."""
+    env = gaex.make_atari("SpaceInvaders", screen=True)
+    env.reset(seed=0)
+    steps = [env.step(action) for action in itertools.islice(random_actions(env.action_space), count)]
+    return np.stack([step[0] for step in steps]), np.stack([step[4]["screen"] for step in steps])
+
+
+def batches(function: Callable[[np.ndarray], Any], inputs: np.ndarray, size: int) -> Work:
+    parts = np.split(inputs, len(inputs) // size)
+
+    def work() -> int:
+        for part in parts:
+            function(part)
+        return len(inputs)
+
+    return work
+
+
+def observe_and_score(core: Any) -> Callable[[np.ndarray], Any]:
+    return lambda features: (core.observe(features), core.score(features))
+
+
+def kernel_races() -> Iterator[Race]:
+    import references
+
+    stacks, screens = played(256)
+    features = gaex.abstract_state(stacks)
+    for size in (1, 256):
+        hashes = observe_and_score(references.SimHash(148, 128)), observe_and_score(gaex.SimHash(148))
+        pairs: list[tuple[str, np.ndarray, Any, Any]] = [
+            ("abstract_state", stacks, references.abstract_state, gaex.abstract_state),
+            ("BASS", screens, references.bass, gaex.bass_features),
+            ("SimHash, observe and score", features, *hashes),
+        ]
+        for title, inputs, theirs, ours in pairs:
+            yield (
+                f"{title}, batch {size}",
+                {"NumPy": batches(theirs, inputs, size), "gaex": batches(ours, inputs, size)},
+            )
+
+
+def core_races() -> Iterator[Race]:
+    stacks, _ = played(256)
+    features, pixels = gaex.abstract_state(stacks), gaex.pixel_features(stacks)
+    for size in (1, 256):
+        cores = {
+            "GAEX": gaex.GAEX(148),
+            "GAEX, recipe='paper'": gaex.GAEX(148, recipe="paper"),
+            "RND": gaex.RND(148),
+            "SimHash": gaex.SimHash(148),
+            "SimHash on pixels, 256 bits": gaex.SimHash(52**2, bits=256),
+            "PixelRND": gaex.PixelRND(52**2),
+            "LearnedHash, between its trainings": gaex.LearnedHash(52**2, first_training=10**9),
+        }
+        yield (
+            f"Cores, observe (with training) and score, batch {size}",
+            {
+                name: batches(observe_and_score(core), features if core.feature_dim == 148 else pixels, size)
+                for name, core in cores.items()
+            },
+        )
+
+
+def import_results(rounds: int) -> list[Result]:
+    program = "from time import time as t; a = t(); import gymnasium; b = t(); import gaex; print(b - a, t() - b)"
+    seconds = np.array([subprocess.check_output([sys.executable, "-c", program]).split() for _ in range(rounds)], float)
+    return summarize("Importing", {"gymnasium": list(1 / seconds[:, 0]), "gaex, after it": list(1 / seconds[:, 1])})
+
+
+def draw(results: list[Result], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    groups = [list(members) for _, members in itertools.groupby(results, lambda result: result.group)]
+    figure = Figure((8, 0.3 * len(results) + 0.9 * len(groups)), layout="constrained")
+    panels = figure.subplots(len(groups), squeeze=False, height_ratios=[len(group) for group in groups])[:, 0]
+    for axes, group in zip(panels, groups, strict=True):
+        spread = np.array([(result.ratio - result.low, result.high - result.ratio) for result in group]).T
+        axes.barh([result.name for result in group], [result.ratio for result in group], xerr=spread)
+        axes.set(title=group[0].group, xlabel="speed, relative to the first", ylim=(len(group) - 0.5, -0.5))
+    figure.savefig(path)
+
+
+def main(
+    env_id: str = "Venture",
+    parts: tuple[Literal["single", "vector", "sb3", "kernels", "cores", "import"], ...] = ("single", "vector"),
+    num_envs: tuple[int, ...] = (16,),
+    seconds: float = 0.3,
+    rounds: int = 9,
+    json_file: Annotated[Path | None, tyro.conf.arg(name="json")] = None,
+    plot: Path | None = None,
+) -> None:
+    """Prints each contender's speed, and its ratio to the first of its group: the median, with quartiles.
+
+    Args:
+        env_id: an Atari game, SuperMarioBros, or a Gymnasium id.
+        parts: what to time.
+        num_envs: the sizes of the vector environments.
+        seconds: each contender's time in a round.
+        rounds: interleaved rounds.
+        json_file: write the figures here.
+        plot: draw them into this picture.
+    """
+    require_count("--rounds", rounds)
+    print(machine())
+    results = []
+    races: dict[str, Callable[[ExitStack], Any]] = {
+        "single": lambda stack: [single_race(env_id, stack)],
+        "vector": lambda stack: (vector_race(env_id, count, stack) for count in num_envs),
+        "sb3": lambda stack: (sb3_race(env_id, count, stack) for count in num_envs),
+        "kernels": lambda stack: kernel_races(),
+        "cores": lambda stack: core_races(),
+    }
+    for part in parts:
+        if part == "import":
+            results += import_results(rounds)
+            continue
+        with ExitStack() as stack:
+            for group, contenders in races[part](stack):
+                results += race(group, contenders, seconds, rounds)
+    if json_file:
+        figures = {"machine": machine(), "results": [dataclasses.asdict(result) for result in results]}
+        json_file.write_text(json.dumps(figures, indent=2))
+    if plot:
+        draw(results, plot)
+
+
+if __name__ == "__main__":
+    with brief_errors():
+        tyro.cli(main)

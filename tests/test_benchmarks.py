@@ -1,0 +1,63 @@
+"""The benchmarks measure what they say. Nothing here asserts a speed."""
+
+import json
+
+import mountain_car
+import novelty
+import numpy as np
+import pytest
+import references
+import throughput
+import timing
+import training
+
+import gaex
+
+
+def test_the_numpy_references_do_the_same_work(rng):
+    stacks, screens = throughput.played(4)
+    np.testing.assert_allclose(references.abstract_state(stacks), gaex.abstract_state(stacks), atol=1e-4)
+    np.testing.assert_array_equal(references.bass(screens), gaex.bass_features(screens))
+    rows = np.repeat(rng.standard_normal((3, 148), np.float32), [1, 4, 9], axis=0)
+    theirs, ours = (throughput.observe_and_score(core) for core in (references.SimHash(148, 128), gaex.SimHash(148)))
+    np.testing.assert_allclose(theirs(rows)[1], ours(rows)[1], rtol=1e-6)
+
+
+def test_ratios_are_taken_within_each_round():
+    _, result = timing.summarize("group", {"peer": [1.0, 10.0, 100.0], "ours": [2.0, 30.0, 400.0]})
+    assert (result.per_second, result.ratio, result.low, result.high) == (30, 3, 2.5, 3.5)
+
+
+@pytest.mark.parametrize("env_id", ["Pong", "CartPole-v1"])
+def test_throughput_writes_its_figures(env_id, tmp_path):
+    throughput.main(env_id, ("single", "vector", "sb3"), (2,), 0.001, 1, tmp_path / "cost.json", tmp_path / "cost.png")
+    results = json.loads((tmp_path / "cost.json").read_text())["results"]
+    assert [result["name"] for result in results].count("GAEXBonus") == 2
+    assert all(result["per_second"] > 0 for result in results) and (tmp_path / "cost.png").stat().st_size > 5000
+
+
+def test_the_training_benchmark_times_both_sides(monkeypatch):
+    monkeypatch.setattr(training.find_script("ppo_gaex"), "Run", training.Run)  # `ours` replaces it
+    assert training.ours("ppo_gaex", "--env-id CartPole-v1", training.Stopwatch(0, 0.01)) > 0
+    assert training.sb3_ppo("CartPole-v1", training.Stopwatch(0, 0.01)) > 0
+
+
+def test_auroc_by_hand():
+    assert novelty.auroc(np.array([1, 2, 2, 3]), np.array([False, False, True, True])) == 3.5 / 4
+
+
+def test_novelty_tells_exact_counts_from_a_constant(tmp_path, capsys):
+    novelty.main(("Chain-30",), ("count", "constant"), (20_000,), 5000, (1,), cache=tmp_path, pictures=tmp_path)
+    exact, constant = ([float(word) for word in line.split()[2:]] for line in capsys.readouterr().out.splitlines()[1:])
+    assert exact[:3] == [1, 1, 1] and exact[3] > 0 > exact[4] - exact[3] / 2
+    assert constant == [0.5, 0, 0.5, 0, 0] and (tmp_path / "Chain-30.png").exists()
+
+
+def test_sparse_mountain_car_pays_only_at_the_goal():
+    env = mountain_car.sparse_mountain_car()
+    state, rewards, at_goal = env.reset(seed=0)[0], [], False
+    while not at_goal:
+        state, reward, at_goal, _, _ = env.step(np.array([1.0 if state[1] > 0 else -1.0]))
+        rewards.append(reward)
+    assert rewards == [0] * (len(rewards) - 1) + [1]
+    assert 0 <= mountain_car.success_rate("simhash", 0, 5000) <= 1
