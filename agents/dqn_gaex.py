@@ -190,13 +190,14 @@ def train(args: Args) -> Path:
         with Run(args, __file__, bonus, **parts) as run:
             collector = Collector(envs, replay, bonus, seed=int(rng.integers(2**31)))
             first_update = max(args.learning_starts, args.num_envs)
+            at_once = max(1, 4096 // args.batch_size)  # updates whose batches are sampled together
             while run.continues():
                 greedy = act(collector.stacks).numpy(force=True)
                 explores = rng.random(args.num_envs) < epsilon_at(args, run.step)
                 collector.send(np.where(explores, rng.integers(action_count, size=args.num_envs), greedy))
 
                 # The emulators run from here until recv.
-                if (due := (run.step - first_update) // args.train_every - run.updates) > 0:
+                while (due := min(at_once, (run.step - first_update) // args.train_every - run.updates)) > 0:
                     learn(replay.uniform(due * args.batch_size, rng))
                     run.updates += due
                 if args.replay_best and (game := collector.best_game()) and run.sets_record(game[0]):

@@ -58,7 +58,7 @@ class Args(ReplayArgs):
     gamma: float = 0.99
     """the discount (1 - 1/N on chains beyond 100 states)"""
     n_step: int = 10
-    """steps in a window"""
+    """steps in a window (N/10 on chains beyond 100 states)"""
     target_every: int = 10
     """updates between copies to the target network"""
     epsilon_start: float = 0.5
@@ -68,8 +68,9 @@ class Args(ReplayArgs):
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
-        # At 0.99, the goal of a chain beyond about 700 states is worth less than the small reward beside the start.
-        far_sighted: dict[str, Any] = {"gamma": max(0.99, 1 - 1 / max(1, typed.chain_length))}
+        # A long chain's goal must outweigh the small reward beside the start, and its value must get there soon.
+        length = max(100, typed.chain_length)
+        far_sighted: dict[str, Any] = {"gamma": 1 - 1 / length, "n_step": length // 10}
         return cls(**far_sighted | PRESETS[typed.preset])
 
     def check(self) -> None:
@@ -94,6 +95,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 0.005,
         "target_every": 50,
         "gamma": 0.99,
+        "n_step": 10,
         "epsilon_start": 1.0,
         "epsilon_decay": 0.0005,
         "recipe": "paper-chain",

@@ -198,6 +198,23 @@ def core_races() -> Iterator[Race]:
         )
 
 
+def rllte_races() -> Iterator[Race]:
+    """Both sides get stacks, and train as well as score. docs/performance.md says how to install rllte."""
+    import torch
+    from rllte.xplore.reward import RND
+
+    theirs = RND(gaex.vector.make_atari("SpaceInvaders", 16), obs_norm_type="none")  # its faster setting
+    stacks, ours = played(256)[0], observe_and_score(gaex.GAEX(148))
+    rollout, zeros = torch.as_tensor(stacks).float().unflatten(0, (16, 16)), torch.zeros(16, 16)
+    samples = dict.fromkeys(("actions", "rewards", "terminateds", "truncateds"), zeros)
+    samples |= {"observations": rollout, "next_observations": rollout}
+    contenders = {
+        "rllte's RND": lambda: theirs.compute(samples).numel(),
+        "abstract_state and GAEX": batches(lambda batch: ours(gaex.abstract_state(batch)), stacks, 256),
+    }
+    yield "From stacks to bonuses, with training, batch 256", contenders
+
+
 def import_results(rounds: int) -> list[Result]:
     program = "from time import time as t; a = t(); import gymnasium; b = t(); import gaex; print(b - a, t() - b)"
     seconds = np.array([subprocess.check_output([sys.executable, "-c", program]).split() for _ in range(rounds)], float)
@@ -219,7 +236,7 @@ def draw(results: list[Result], path: Path) -> None:
 
 def main(
     env_id: str = "Venture",
-    parts: tuple[Literal["single", "vector", "sb3", "kernels", "cores", "import"], ...] = ("single", "vector"),
+    parts: tuple[Literal["single", "vector", "sb3", "kernels", "cores", "rllte", "import"], ...] = ("single", "vector"),
     num_envs: tuple[int, ...] = (16,),
     seconds: float = 0.3,
     rounds: int = 9,
@@ -246,6 +263,7 @@ def main(
         "sb3": lambda stack: (sb3_race(env_id, count, stack) for count in num_envs),
         "kernels": lambda stack: kernel_races(),
         "cores": lambda stack: core_races(),
+        "rllte": lambda stack: rllte_races(),
     }
     for part in parts:
         if part == "import":

@@ -107,7 +107,7 @@ def test_sticky_actions_are_off_unless_asked_for(rng):
 def test_ram_and_rendering():
     env = gaex.make_atari("MontezumaRevenge", render_mode="rgb_array")
     _, info = env.reset(seed=0)
-    assert info["ram"].shape == (128,) and info["cell"].tolist() == [1, 9, 29]
+    assert info["ram"].shape == (128,) and info["cell"].tolist() == [1, 9, 2]
     assert env.render().shape == (210, 160, 3)
 
 

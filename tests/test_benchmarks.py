@@ -2,16 +2,16 @@
 
 import json
 
-import mountain_car
-import novelty
 import numpy as np
 import pytest
+
+import gaex
+import mountain_car
+import novelty
 import references
 import throughput
 import timing
 import training
-
-import gaex
 
 
 def test_the_numpy_references_do_the_same_work(rng):

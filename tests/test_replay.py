@@ -79,19 +79,19 @@ def check_windows(replay, rng, seen):
 
 @pytest.mark.parametrize("codes_on_device", [False, True])
 def test_windows_are_true_until_and_after_the_ring_wraps(rng, codes_on_device, tmp_path):
-    def make_replay():
+    def make_replay(codes_on_device):
         code = np.zeros(4, np.float32)
         return Replay(120, 3, FRAME, code, depth=4, max_steps=10, device=CPU, codes_on_device=codes_on_device)
 
-    envs, replay, seen = counter_envs(3), make_replay(), {}
+    envs, replay, seen = counter_envs(3), make_replay(codes_on_device), {}
     collector = Collector(envs, replay, Identify(4), 0)
     for steps in (3, 10, 25, 1, 1, 100):
         collect(collector, steps, rng, seen)
         check_windows(replay, rng, seen)
 
-    # A resume: the games restart, and no window may cross the break.
+    # A resume on another kind of device: the games restart, and no window may cross the break.
     storage.save(tmp_path / "replay", "replay", replay.state_dict())
-    replay = make_replay()
+    replay = make_replay(not codes_on_device)
     replay.load_state_dict(storage.load(tmp_path / "replay", "replay"))
     collect(Collector(envs, replay, Identify(4), 0), 10, rng, seen)
     check_windows(replay, rng, seen)

@@ -46,7 +46,8 @@ def evaluate(
     names = (run / f"evaluation-{number}.mp4" for number in range(1, sys.maxsize))
     film = next(name for name in names if not name.exists()) if video else None
     scores = evaluate(run, episodes, seed, epsilon, film, script)
-    print(f"Mean score over {len(scores)} games, with its 95% interval: {mean_with_interval(scores)}")
+    about = f"Mean score over {episodes} games, with its 95% interval" if episodes > 1 else "Score"
+    print(f"{about}: {mean_with_interval(scores)}")
     if film:
         print(f"Film: {film}")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.memory import Blocks, Memory
+from gaex.checks import require_count
 from gaex.state import Stateful
 
 TINY = 1e-12  # keeps an error's logarithm finite
@@ -37,6 +38,7 @@ class TrainedBonus(Bonus):
     scores_tensors = True
 
     def schedule(self, block: int, memory: Memory) -> None:
+        require_count("The rows between updates", block, most=2**28 // self.feature_dim)
         self.blocks, self.memory = Blocks(block, self.feature_dim), memory
         self.settings |= {"block": block}
 

@@ -19,6 +19,7 @@ POSITION_IN_RAM = {
     "private_eye": (92, 63, 86),
     "venture": (90, 85, 26),
 }
+_Y_POINTS_UP = ("hero", "montezuma_revenge")
 CELL_SIDE = 8
 _MULTIPLAYER = ("combat", "joust", "maze_craze", "warlords")  # loading one ends the process
 
@@ -37,8 +38,11 @@ def rom_name(game: str) -> str:
             raise ValueError(f"{game} has no mode for one player, so ale-py cannot run it")
         if spelling in by_letters:
             return by_letters[spelling]
-    titles = [rom.title().replace("_", "") for rom in by_letters.values()]
-    raise ValueError(f"Unknown Atari game {game!r}.{suggestion(letters(bare), titles)}")
+    raise ValueError(f"Unknown Atari game {game!r}.{suggestion(letters(bare), map(title_of, by_letters.values()))}")
+
+
+def title_of(rom: str) -> str:
+    return rom.title().replace("_", "")
 
 
 def _check_options(sticky_actions: float, noop_max: int, max_frames: int) -> None:
@@ -129,6 +133,7 @@ class AtariGame(gym.Env):
         self._lives = lives
         if self.game in POSITION_IN_RAM:
             room, x, y = map(ram.item, POSITION_IN_RAM[self.game])
+            y = 255 - y if self.game in _Y_POINTS_UP else y
             info["cell"] = np.array((room, x // CELL_SIDE, y // CELL_SIDE))
         if self._with_screen:
             info["screen"] = np.maximum(self._last_rgb[0], self._last_rgb[1])

@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gaex import vector
 from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count
-from gaex.envs.atari import make_atari, rom_name
+from gaex.envs.atari import make_atari, rom_name, title_of
 from gaex.envs.mario import is_mario, make_mario, stage_of
 from gaex.flattening import has_image
 from gaex.wrappers import FEATURES
@@ -61,19 +61,20 @@ def make_gym(env_id: str, **options: Any) -> gym.Env:
     return GridCells(env) if _is_grid(env_id) else env
 
 
-def check_name(env_id: str) -> None:
-    """Raises, without starting anything, for a name that no environment has."""
+def standard_name(env_id: str) -> str:
+    """The one spelling of an environment's name. An unknown name raises, and nothing is started."""
+    env_id = env_id.strip()
     if is_mario(env_id):
-        stage_of(env_id)
-    elif is_atari(env_id):
-        if versions := [
-            spec.id for spec in gym.registry.values() if spec.name == env_id and "ale_py" not in str(spec.entry_point)
-        ]:
-            raise ValueError(f"{env_id!r} needs its version, as in {versions[-1]!r}")
-        rom_name(env_id)
-    elif env_id != CHAIN and ":" not in env_id:  # "module:Name-v0" is registered only once it is imported
+        return "-".join(("SuperMarioBros", *map(str, stage_of(env_id) or ())))
+    if is_atari(env_id):
+        for spec in reversed(gym.registry.values()):
+            if spec.name == env_id and "ale_py" not in str(spec.entry_point):
+                raise ValueError(f"{env_id!r} needs its version, as in {spec.id!r}")
+        return title_of(rom_name(env_id))
+    if env_id != CHAIN and ":" not in env_id:  # "module:Name-v0" is registered only once it is imported
         with _looking_up(env_id):
             gym.spec(env_id)
+    return env_id
 
 
 def is_atari(env_id: str) -> bool:

@@ -16,7 +16,7 @@ import tyro
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count, require_number
-from gaex.envs.by_name import check_name
+from gaex.envs.by_name import standard_name
 from gaex.runs.layout import CONFIG
 
 CONFIG_VERSION = 1
@@ -67,7 +67,7 @@ class RunArgs:
         return cls()
 
     def check(self) -> None:
-        """Raises a ValueError for settings that cannot work. Counts are positive and rates are not negative."""
+        """Raises a ValueError for settings that cannot work, and gives names their one spelling."""
         for field in dataclasses.fields(self):
             value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
             if value is None or field.name == "beta":
@@ -82,8 +82,10 @@ class RunArgs:
                 require_number(flag, value, 0, 1 if fraction else float("inf"))
         if self.resume and self.run_dir is None:
             raise ValueError("--resume needs --run-dir, the folder of the run to carry on")
-        self.env_id = self.env_id.strip()
-        check_name(self.env_id)
+        if self.run_dir is not None:
+            self.run_dir = str(Path(self.run_dir).expanduser())
+        self.env_id = standard_name(self.env_id)
+        self.bonus = self.bonus.strip() if ":" in self.bonus else self.bonus.strip().lower().replace("_", "-")
         find_bonus(self.bonus)
         self._typed_bonus_options()
 
@@ -122,8 +124,8 @@ class RunArgs:
     def parse(cls, argv: Sequence[str] | None = None) -> Self:
         """Flags that were typed, over the resumed run's settings or else over `defaults`."""
         typed = tyro.cli(cls, args=argv)
-        if typed.resume and typed.run_dir is not None and (Path(typed.run_dir) / CONFIG).exists():
-            config, script = read_config(typed.run_dir), Path(inspect.getfile(cls)).stem
+        if typed.resume and typed.run_dir is not None and (Path(typed.run_dir).expanduser() / CONFIG).exists():
+            config, script = read_config(Path(typed.run_dir).expanduser()), Path(inspect.getfile(cls)).stem
             if config["script"] != script:
                 raise ValueError(f"The run in {typed.run_dir} was made by {config['script']}, not by {script}")
             defaults = cls.from_config(config | {"device": cls.device, "threads": cls.threads})
@@ -184,6 +186,8 @@ def brief_errors() -> Iterator[None]:
         if sys.flags.dev_mode:
             raise
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 Args = TypeVar("Args", bound=RunArgs)

@@ -58,15 +58,17 @@ class EnvPlayer:
         return Episode(np.concatenate(states), np.array(actions), np.array(rewards), terminated, np.array(cells))
 
     def example_code(self, bonus: Bonus) -> np.ndarray:
-        return bonus.example_code()
+        return np.zeros(bonus.feature_dim + bonus.state_action, np.float32)
 
     def record(self, bonus: Bonus, episode: Episode) -> np.ndarray:
         """Shows the episode to the bonus, and returns what `score` needs of each step."""
         states = episode.states
-        return bonus.record(with_actions(states[:-1], episode.actions) if bonus.state_action else states[1:])
+        rows = with_actions(states[:-1], episode.actions) if bonus.state_action else states[1:]
+        bonus.observe(rows)
+        return rows
 
     def score(self, bonus: Bonus, codes: Any) -> np.ndarray:
-        return bonus.score_encoded(codes)
+        return bonus.score(codes)
 
 
 class ChainPlayer(EnvPlayer):

@@ -183,7 +183,7 @@ class Replay(Stateful):
         super().load_state_dict(state)
         for name in ("frames", "codes"):
             for piece, stored in zip(self._pieces(getattr(self, name)), state[name], strict=True):
-                piece[:] = stored
+                piece[:] = torch.as_tensor(stored) if isinstance(piece, torch.Tensor) else np.asarray(stored)
 
 
 def _home(nbytes: int, capacity: int, device: torch.device) -> torch.device:
