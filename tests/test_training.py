@@ -152,6 +152,13 @@ def test_a_best_game_is_replayed_newest_first(side_game, tmp_path, monkeypatch):
     ]
 
 
+def test_names_get_one_spelling():
+    typed = ["montezuma's revenge ", "ALE/Blackjack-v5", "Blackjack-v1", "super mario bros 1-2"]
+    parsed = [ppo_gaex.Args.parse(["--env-id", name, "--bonus", "Pixel_RND"]) for name in typed]
+    assert [args.env_id for args in parsed] == ["MontezumaRevenge", "Blackjack", "Blackjack-v1", "SuperMarioBros-1-2"]
+    assert parsed[0].bonus == "pixel-rnd"
+
+
 def test_presets_and_their_exceptions():
     parse = dqn_gaex.Args.parse
     paper = parse(["--preset", "paper"])
@@ -184,6 +191,7 @@ def test_presets_and_their_exceptions():
         (dqn_gaex_chain, "--env-id Venture", "dqn_gaex.py"),
         (dqn_gaex_chain, "--buffer-size 20", "--buffer-size"),
         (ppo_gaex, "--env-id CartPol-v1", "Did you mean"),
+        (ppo_gaex, "--env-id CartPole", "CartPole-v1"),
         (ppo_gaex, "--minibatches 7", "divide"),
     ],
 )

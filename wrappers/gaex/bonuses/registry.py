@@ -1,5 +1,6 @@
 """The values of `--bonus`."""
 
+import inspect
 import pkgutil
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,10 @@ class Entry:
     core: str  # "module:Class", imported only when it is chosen
     reads: str = "state"  # of an image: "state" (the abstraction), "pixels" or "bass"
     options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def takes_device(self) -> bool:
+        return "device" in inspect.signature(pkgutil.resolve_name(self.core)).parameters
 
     def build(self, feature_dim: int, **options: Any) -> Bonus:
         core = pkgutil.resolve_name(self.core)

@@ -61,16 +61,22 @@ def make_gym(env_id: str, **options: Any) -> gym.Env:
     return GridCells(env) if _is_grid(env_id) else env
 
 
+def _other_ids() -> list[str]:
+    return [known for known, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)]
+
+
 def standard_name(env_id: str) -> str:
     """The one spelling of an environment's name. An unknown name raises, and nothing is started."""
     env_id = env_id.strip()
     if is_mario(env_id):
         return "-".join(("SuperMarioBros", *map(str, stage_of(env_id) or ())))
     if is_atari(env_id):
-        for spec in reversed(gym.registry.values()):
-            if spec.name == env_id and "ale_py" not in str(spec.entry_point):
-                raise ValueError(f"{env_id!r} needs its version, as in {spec.id!r}")
-        return title_of(rom_name(env_id))
+        try:
+            return title_of(rom_name(env_id))
+        except ValueError:
+            if versions := [known for known in _other_ids() if known.startswith(f"{env_id}-v")]:
+                raise ValueError(f"{env_id!r} needs its version, as in {versions[-1]!r}") from None
+            raise
     if env_id != CHAIN and ":" not in env_id:  # "module:Name-v0" is registered only once it is imported
         with _looking_up(env_id):
             gym.spec(env_id)
@@ -79,7 +85,7 @@ def standard_name(env_id: str) -> str:
 
 def is_atari(env_id: str) -> bool:
     """Whether the name is meant as an Atari game: it is one, or it has no version as Gymnasium ids do."""
-    if env_id == CHAIN or is_mario(env_id):
+    if env_id == CHAIN or is_mario(env_id) or env_id in _other_ids():  # Blackjack-v1 is not the Atari game
         return False
     try:
         rom_name(env_id)

@@ -29,7 +29,7 @@ def evaluate(
     require_count("--episodes", episodes)
     config = read_config(folder)
     module = find_script(script or config["script"])
-    args, parts = module.Args.from_config(config), load_checkpoint(folder)["parts"]
+    args, parts = module.Args.from_config(config | {"device": "cpu"}), load_checkpoint(folder)["parts"]
     if epsilon is None:
         # A greedy policy in a deterministic emulator plays one game over and over, or gets stuck.
         epsilon = 0.01 if is_mario(args.env_id) or is_atari(args.env_id) else 0.0

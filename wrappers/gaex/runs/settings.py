@@ -109,6 +109,7 @@ class RunArgs:
     def make_bonus(self, feature_dim: int) -> Bonus:
         entry = find_bonus(self.bonus)
         options = {"seed": self.seed} | (self.gan_options() if entry.core.endswith(":GAEX") else {})
+        options |= {"device": self.device} if entry.takes_device else {}
         # --beta does not apply to "none", so one sweep can hold a beta and its control.
         return entry.build(feature_dim, **options | self._typed_bonus_options() if self.bonus != "none" else {})
 
