@@ -91,6 +91,7 @@ def test_a_saved_or_pickled_bonus_carries_on_alike(make, tmp_path):
 
 
 def test_a_bonus_leaves_global_state_alone(make):
+    torch.set_flush_denormal(False)  # the scripts turn it on
     before = torch.get_rng_state(), np.random.get_state()[1].copy(), torch.get_num_threads()
     core = make()
     with torch.no_grad():
