@@ -122,7 +122,7 @@ class AtariGames(Emulators):
         threads = 0 if threads is None else min(require_count("threads", threads), num_envs)
         kind = _WatchedGames if cells and self.game in atari.POSITION_IN_RAM else _NativeGames
         self._games = kind(self.game, num_envs, threads, self.screen_shape, **rules)
-        self.take_spaces(self._games.grey)
+        self.open(self._games.grey)
 
     def _reset(self, seeds: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         view = self._games.reset(seeds)

@@ -20,6 +20,7 @@ def derived_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
 class Emulators(VectorEnv):
     """A same-step vector environment whose `step` also comes in two halves, `send` and `recv`."""
 
+    closed = True  # until `open`, so that a constructor that raised leaves nothing to close
     single_action_space: Any
     screen_shape: tuple[int, ...] | None = None
 
@@ -28,7 +29,9 @@ class Emulators(VectorEnv):
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self._started = self._waiting = False
 
-    def take_spaces(self, envs: VectorEnv) -> None:
+    def open(self, envs: VectorEnv) -> None:
+        """Takes on the spaces of the emulators that are now running."""
+        self.closed = False
         self.observation_space, self.single_observation_space = envs.observation_space, envs.single_observation_space
         self.action_space, self.single_action_space = envs.action_space, envs.single_action_space
 
