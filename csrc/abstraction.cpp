@@ -35,6 +35,8 @@ __attribute__((target("avx512f,avx512bw"))) void sum_lines_avx512(const uint8_t*
         for (Size y = rows; y-- > 0;) {
             packed <<= 16;
             for (int half = 0; half < 2; ++half) {
+                // Fresh frames lie in another core's cache, and the processor's own prefetch stops at each page.
+                __builtin_prefetch(frame + (top + y) * width + half * 64 + 4096);
                 const __m512i pixels = _mm512_maskz_loadu_epi8(masks[half], frame + (top + y) * width + half * split);
                 packed += Quads(_mm512_sad_epu8(pixels, __m512i{}));
                 even[half] += Words(pixels) & 0xFF;

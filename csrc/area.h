@@ -35,6 +35,7 @@ struct AreaFilter {
         // A fixed count lets the compiler unroll the cases that Atari and Mario meet.
         if (taps == 2) return apply_taps(input, output, std::integral_constant<Size, 2>{});
         if (taps == 3) return apply_taps(input, output, std::integral_constant<Size, 3>{});
+        if (taps == 4) return apply_taps(input, output, std::integral_constant<Size, 4>{});
         apply_taps(input, output, taps);
     }
 
