@@ -29,7 +29,7 @@ def learning_curves(groups: list[Group]) -> Figure:
     panels = [panel for panel in PANELS if any(record.has(panel[0]) for group in groups for record in group.records)]
     if all(group.curves("rooms", 1)[1].max(initial=1) == 1 for group in groups):
         panels = [panel for panel in panels if panel[0] != "rooms"]
-    columns = max(1, min(3, len(panels)))
+    columns = 2 if len(panels) == 4 else max(1, min(3, len(panels)))
     rows = max(1, -(-len(panels) // columns))
     figure = Figure((4.2 * columns, 3 * rows + 0.6 + 0.25 * -(-len(groups) // columns)), layout="constrained")
     figure.suptitle(groups[0].task, **_FIGURE_TEXT)
