@@ -18,6 +18,7 @@ from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count
 from gaex.envs.atari import POSITION_IN_RAM
 from gaex.envs.by_name import make_single
+from gaex.runs.coverage import cell_keys
 from gaex.runs.figures import room_maps
 from gaex.runs.report import text_table
 from gaex.runs.settings import brief_errors
@@ -72,7 +73,7 @@ def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
 
 
 def cell_numbers(cells: np.ndarray) -> np.ndarray:
-    return np.unique(cells @ np.array((2**40, 2**20, 1)), return_inverse=True)[1]
+    return np.unique(cell_keys(cells), return_inverse=True)[1]
 
 
 def ranking(scores: np.ndarray, cells: np.ndarray, learned: int) -> tuple[float, float]:

@@ -32,7 +32,10 @@ class Extractor:
                 "Put this wrapper under the one that scales them."
             )
         self.layout = ImageLayout.of(image.shape, axes, stack_size)
-        self.width = self._of_images(np.zeros((1, *image.shape), np.uint8)).shape[1]
+        self.width = self._of_blank().shape[1]
+
+    def _of_blank(self) -> np.ndarray:
+        return self._of_images(np.zeros((1, *self.layout.shape), np.uint8))
 
     def images(self, observations: Any) -> np.ndarray:
         return np.asarray(observations if self.key is None else observations[self.key])
@@ -83,9 +86,12 @@ class BassExtractor(Extractor):
             return super().__call__(images, info)
         return bass_features(info["screen"].reshape(-1, *self.screen_shape), self.cell, self.bins)
 
+    def _of_blank(self) -> np.ndarray:
+        if self.screen_shape is None:
+            return super()._of_blank()
+        return bass_features(np.zeros((1, *self.screen_shape), np.uint8), self.cell, self.bins)
+
     def _of_images(self, images: np.ndarray) -> np.ndarray:
-        if self.screen_shape is not None:
-            return bass_features(np.zeros((1, *self.screen_shape), np.uint8), self.cell, self.bins)
         if not self.layout.rgb:
             raise ValueError("BASS needs colour: pass screen=True to make_atari or make_mario, or use RGB images")
         return bass_features(self.layout.stacks(images)[:, -1], self.cell, self.bins)

@@ -53,8 +53,8 @@ class Blocks(Stateful):
 
     saved = ("rows", "filled")
 
-    def __init__(self, size: int, width: int, dtype: type = np.float32) -> None:
-        self.rows: np.ndarray = np.zeros((size, width), dtype)
+    def __init__(self, size: int, width: int) -> None:
+        self.rows = np.zeros((size, width), np.float32)
         self.filled = 0
 
     def completed_by(self, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -11,6 +11,11 @@ from gaex.runs.layout import COVERAGE
 from gaex.storage import replacing
 
 
+def cell_keys(cells: np.ndarray) -> np.ndarray:
+    """One number for each (room, x, y) row, which sorts far faster than the rows do."""
+    return cells @ np.array((2**40, 2**20, 1))
+
+
 class Coverage:
     """Visits to each (room, x, y) cell, as environments report them in `info["cell"]`."""
 
@@ -20,7 +25,7 @@ class Coverage:
 
     def add(self, cells: np.ndarray) -> None:
         if len(cells) > 64:  # a whole episode, with many repeats
-            _, first, counts = np.unique(cells @ (2**40, 2**20, 1), return_index=True, return_counts=True)
+            _, first, counts = np.unique(cell_keys(cells), return_index=True, return_counts=True)
             self._visits.update(dict(zip(map(tuple, cells[first].tolist()), counts.tolist(), strict=True)))
         else:
             self._visits.update(map(tuple, cells.tolist()))

@@ -40,18 +40,19 @@ class VectorVisits(Visits):
 class AddBonus(Payer, StepWrapper):
     """`gaex.AddBonus` for a vector environment, in any autoreset mode. A step that only resets earns 0."""
 
+    _visits: VectorVisits
+
     def __init__(self, env: VectorEnv, core: Bonus, *, extrinsic_weight: float = 1.0, frozen: bool = False) -> None:
         StepWrapper.__init__(self, env)
-        self._rows = VectorVisits(env)
-        self._take(core, extrinsic_weight, frozen, self._rows, env.single_action_space)
+        self._take(core, extrinsic_weight, frozen, VectorVisits(env), env.single_action_space)
 
     def after_reset(self, observations: Any, info: dict[str, Any], which: np.ndarray) -> Any:
-        self._rows.begin(observations, info, which)
+        self._visits.begin(observations, info, which)
         return observations
 
     def after_step(self, actions: Any, step: Step, ended: np.ndarray) -> Step:
         observations, rewards, terminated, truncated, info = step
-        rows, real = self._rows.rows(self.bonus, actions, step, ended), ~self.restarting
+        rows, real = self._visits.rows(self.bonus, actions, step, ended), ~self.restarting
         bonuses = np.zeros(self.num_envs)
         bonuses[real] = self._earn(rows if real.all() else rows[real])
         for key in _REPORTED:

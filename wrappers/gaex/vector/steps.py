@@ -12,8 +12,8 @@ Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
     # ale-py writes its mode into a metadata dict that all vector environments share, so the attribute wins.
-    declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
+    listed = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", listed))
 
 
 def declared(envs: Any, name: str) -> Any:
