@@ -20,19 +20,13 @@ from gaex import storage
 from gaex.cli import main
 from gaex.runs.run import load_checkpoint
 from test_training import TINY_DQN, TINY_PPO, train, weights
+from waiting import wait_for
 
 CHAIN = "--chain-length 12 --shuffle-actions --buffer-size 900 --log-every 100"
 
 
 def episodes(folder):
     return (folder / "episodes.csv").read_bytes()
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def board_steps(folder, tag):

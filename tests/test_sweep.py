@@ -1,14 +1,21 @@
 import json
+import os
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
+from gaex.cli import main
+from gaex.runs import local
 from gaex.runs.plan import read_plan
+from gaex.runs.run import load_checkpoint
 from gaex.runs.scripts import find_script
-from test_resume import wait_for
+from waiting import wait_for
 
 EXPERIMENTS = sorted(Path(__file__).parents[1].glob("benchmarks/*.toml"))
 GRID = """
@@ -97,27 +104,83 @@ def test_a_failure_spares_the_rest_and_a_second_sweep_skips_them(tmp_path):
     assert written == {path: path.stat().st_mtime_ns for path in written}
 
 
-def test_a_node_dies_in_mid_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only
-    from ray.cluster_utils import Cluster
+SPY = """
+import json, os, signal, sys
+from dataclasses import dataclass
+from pathlib import Path
+from gaex.agents import dqn_gaex_chain
 
-    for name, value in {"period_ms": 500, "initial_delay_ms": 0, "failure_threshold": 4}.items():
-        monkeypatch.setenv(f"RAY_health_check_{name}", str(value))
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    options = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
-    cluster = Cluster(initialize_head=True, head_node_args=options | {"include_dashboard": False})
-    doomed = cluster.add_node(**options)
+@dataclass
+class Args(dqn_gaex_chain.Args):
+    pass
+
+def train(args):
+    seen = {"process": os.getpid(), "gpus": os.environ["CUDA_VISIBLE_DEVICES"], "ray": "ray" in sys.modules}
+    with Path(args.run_dir).with_name("starts").open("a") as file:
+        print(json.dumps(seen | {"threads": args.threads}), file=file)
+    if args.bonus == "none":
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_each_run_has_a_fresh_process_and_one_that_keeps_dying_is_given_up(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ray", None)  # importing it would raise
+    (tmp_path / "spy.py").write_text(SPY)
+    grid = 'script = "spy.py"\n[[variants]]\nseed = [1, 2]\n[[variants]]\nbonus = "none"\n'
+    with pytest.raises(SystemExit, match="1 of 3 runs failed"):
+        main(list(map(str, sweep_command(tmp_path, grid)[3:])))
+    assert "died 4 times, last with exit code -9" in capsys.readouterr().err
+    starts = [json.loads(line) for path in tmp_path.glob("out/*/starts") for line in path.read_text().splitlines()]
+    assert len({start.pop("process") for start in starts} - {os.getpid()}) == 6
+    assert starts == [{"gpus": "", "ray": False, "threads": 1}] * 6
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gpus", "visible", "expected"),
+    [
+        (3, 0, None, ["", ""]),
+        (1, 1, None, ["0", "1"]),
+        (1, 0.3, "5,7", ["5", "7"] * 3),
+        (2.5, 0.25, None, ["0", "1", "0"]),
+    ],
+)
+def test_runs_share_the_cores_and_the_gpus(monkeypatch, cpus, gpus, visible, expected):
+    monkeypatch.setattr(local, "usable_cores", lambda: 8)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
+    assert local.places(cpus, gpus) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"), [("--cpus 9999", "9999 CPUs"), ("--gpus 1", "1 GPUs"), ("--address local", "Leave it out")]
+)
+def test_a_sweep_that_cannot_be_placed_is_refused(tmp_path, monkeypatch, flags, words):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(SystemExit, match=words):
+        main(list(map(str, sweep_command(tmp_path, GRID, *flags.split())[3:])))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_sweep_that_is_stopped_leaves_its_runs_saved_and_no_process(tmp_path, number):
+    grid = GRID.replace('["gaex", "none"]', '"gaex"').replace("[1, 2]", "1").replace("1000", "100_000_000")
+    sweep = subprocess.Popen(sweep_command(tmp_path, grid))
+    wait_for(lambda: list(tmp_path.glob("out/*/*/coverage.csv")))
+    workers = psutil.Process(sweep.pid).children()
+    sweep.send_signal(number)
+    sweep.wait(timeout=60)
+    wait_for(lambda: not any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers))
+    (run,) = tmp_path.glob("out/*/seed-1")
+    assert load_checkpoint(run)["step"] >= 500 and not (run / "finished").exists()
+
+
+def test_a_node_dies_in_mid_run(tmp_path):
+    own_network = ["unshare", "--net", "--map-root-user"]
+    if not shutil.which("unshare") or subprocess.run([*own_network, "true"]).returncode:
+        pytest.skip("Ray is started only in a network namespace, and none can be made here")
     grid = GRID.replace('["gaex", "none"]', '"gaex"').replace("1000", "60000") + "checkpoint_minutes = 0.005"
-    sweep = subprocess.Popen(sweep_command(tmp_path, grid, "--address", cluster.address))
-    try:
-        wait_for(lambda: len(list(tmp_path.glob("out/*/*/checkpoint.gaex"))) == 2)
-        raylet = psutil.Process(doomed.all_processes["raylet"][0].process.pid)
-        for process in (*raylet.children(recursive=True), raylet):
-            process.kill()
-        assert sweep.wait(timeout=240) == 0
-    finally:
-        sweep.kill()
-        cluster.shutdown()
+    nodes = [sys.executable, Path(__file__).with_name("two_nodes.py"), tmp_path]
+    subprocess.run([*own_network, *nodes, *sweep_command(tmp_path, grid)], check=True)
     assert sum("Resuming" in log.read_text() for log in tmp_path.glob("out/*/*.log")) == 1
     for episodes in tmp_path.glob("out/*/*/episodes.csv"):
         steps = [int(line.split(",")[0]) for line in episodes.read_text().splitlines()[1:]]

@@ -78,11 +78,11 @@ def sweep(
     flags: tuple[str, ...] = (),
     dry_run: bool = False,
 ) -> None:
-    """Run a grid of runs on Ray, skipping those that are finished, and end with the report.
+    """Run a grid of runs, skipping those that are finished, and end with the report.
 
     Args:
         file: the sweep's TOML file.
-        address: a Ray cluster's address (None: start a local one).
+        address: a running Ray cluster's address (None: run on this machine, without Ray).
         out: the folder for the runs, in place of the file's.
         cpus: CPUs for each run, in place of the file's.
         gpus: the share of a GPU for each run, in place of the file's.
@@ -90,7 +90,7 @@ def sweep(
         dry_run: check the file and list its runs.
     """
     from gaex.runs.plan import read_plan
-    from gaex.runs.sweep import is_finished, sweep
+    from gaex.runs.sweep import sweep
 
     try:
         overrides = tomllib.loads("\n".join(flags))
@@ -99,7 +99,7 @@ def sweep(
     plan = read_plan(file, out, overrides, cpus, gpus)
     if dry_run:
         for job in plan.jobs:
-            print(job.folder, "(finished)" * is_finished(job))
+            print(job.folder, "(finished)" * job.is_finished())
         return
     failures = sweep(plan, address)
     if logged := [job.folder for job in plan.jobs if (job.folder / EPISODES).exists()]:

@@ -14,22 +14,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gaex.checks import require_choice, require_number
+from gaex.runs.jobs import Job
 from gaex.runs.scripts import find_script
 from gaex.runs.settings import RunArgs
 
 MAX_RUNS = 10_000
 _KEYS = ("script", "out", "cpus", "gpus", "flags", "variants")
 _OWNED_BY_THE_SWEEP = ("run_dir", "resume")
-
-
-@dataclass(frozen=True)
-class Job:
-    script: str
-    settings: dict[str, Any]  # every flag of the script, with run_dir
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.settings["run_dir"])
 
 
 @dataclass(frozen=True)
