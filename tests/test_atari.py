@@ -71,6 +71,20 @@ def test_single_and_vector_play_the_same_games(rng, game, options):
     assert lives >= 5 * games
 
 
+@pytest.mark.parametrize(("game", "count"), [("Venture", 1), ("Venture", 3), ("AirRaid", 2)])
+def test_vector_frames_equal_ale_pys_own(rng, game, count):
+    """AirRaid has a taller screen, and one watched game of Venture leaves ale-py's vector with none."""
+    ours = gaex.vector.make_atari(game, count, noop_max=0, episodic_life=False, cells=True)
+    theirs = ale_py.AtariVectorEnv(rom_name(game), count, noop_max=0, use_fire_reset=False)
+    ours.reset(seed=0)
+    theirs.reset(seed=0)
+    for step, actions in enumerate(rng.integers(6, size=(60, count))):
+        stacks, expected = ours.step(actions)[0], theirs.step(actions)[0]
+        assert step < 2 or np.array_equal(stacks, expected)  # ale-py pads a new stack with zeros
+        stacks[:] = 0  # what a caller does to one observation must not reach the next
+    assert ours.observation_space == theirs.observation_space and ours.action_space == theirs.action_space
+
+
 def test_a_lost_life_ends_the_episode_and_the_game_goes_on(rng):
     env = gaex.ConstantBonus(gaex.AbstractState(gaex.make_atari("SpaceInvaders")), beta=0.01)
     whole = gaex.make_atari("SpaceInvaders", episodic_life=False, clip_rewards=False)

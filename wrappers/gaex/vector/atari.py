@@ -1,104 +1,126 @@
 """Many Atari games, on ale-py's native threads."""
 
-from typing import Any
+from collections import deque
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from gaex.checks import require_count
 from gaex.envs import atari
-from gaex.envs.lives import STACK_DEPTH
-from gaex.stacking import FrameStack, repeat_first_frame
+from gaex.envs.lives import FRAME_SIDE, STACK_DEPTH
+from gaex.features import resize
+from gaex.machine import usable_cores
 from gaex.vector.emulators import Emulators
 from gaex.vector.steps import Step
 
-View = dict[str, np.ndarray]
+View = dict[str, np.ndarray]  # a row for each game: "frame", "lives", and "screen" or "cell" where there are any
+
+
+class _Played(NamedTuple):
+    """One step of some whole games."""
+
+    view: View  # of the next game, where one has finished
+    points: np.ndarray
+    over: np.ndarray
+    truncated: np.ndarray
+    last_views: list[View]  # one row of each game that finished, in order
 
 
 class _NativeGames:
     """Whole games on ale-py, whose own handling of lives would restart them.
 
-    A view of the games is a dict of arrays: "stack", "lives", and "screen" if asked for.
+    They give raw screens. Our kernel resizes one to the same pixels in a seventh of ale-py's time.
     """
 
-    def __init__(self, game: str, count: int, threads: int, screen_shape: tuple[int, ...] | None, **rules: Any) -> None:
+    def __init__(self, like: atari.AtariGame, count: int, threads: int, **rules: Any) -> None:
         from ale_py import AtariVectorEnv
 
         class Native(AtariVectorEnv):
             metadata = {}  # it writes its mode here, and the inherited dict is shared by all vector envs
 
+        height, width = like.ale.getScreenDims()
         options = {
-            "num_threads": threads,
+            "num_threads": min(threads, count),
             "repeat_action_probability": rules["sticky_actions"],
             "noop_max": rules["noop_max"],
             "max_num_frames_per_episode": rules["max_frames"],
             "autoreset_mode": AutoresetMode.SAME_STEP,
             "reward_clipping": False,
             "use_fire_reset": False,
+            "img_height": height,
+            "img_width": width,
+            "stack_num": 1,
         }
-        self.grey, self._colour = Native(game, count, **options), None
-        if screen_shape:
-            # ale-py gives one format, and greying pooled RGB gives other frames. So twins play in step.
-            colour: dict[str, Any] = {
-                "grayscale": False,
-                "img_height": screen_shape[0],
-                "img_width": screen_shape[1],
-                "stack_num": 1,
-            }
-            self._colour = Native(game, count, **options | colour)
+        self._grey = Native(like.game, count, **options)
+        # ale-py gives one format, and greying pooled RGB gives other frames. So twins play in step.
+        self._colour = Native(like.game, count, grayscale=False, **options) if like.screen_shape else None
 
     def reset(self, seeds: np.ndarray) -> View:
-        stacks, info = self.grey.reset(seed=seeds)
-        screens = {"screen": self._colour.reset(seed=seeds)[0][:, 0]} if self._colour else {}
-        return {"stack": stacks, "lives": info["lives"]} | screens
+        greys, info = self._grey.reset(seed=seeds)
+        view = {"frame": resize(greys[:, 0], FRAME_SIDE), "lives": info["lives"]}
+        if self._colour:
+            view["screen"] = self._colour.reset(seed=seeds)[0][:, 0]
+        return view
 
     def send(self, actions: np.ndarray) -> None:
-        self.grey.send(actions)
+        self._grey.send(actions)
         if self._colour:
             self._colour.send(actions)
 
-    def recv(self) -> tuple[View, np.ndarray, np.ndarray, np.ndarray, dict[int, View]]:
-        """The view, points, game over, truncated, and by number the last view of each game that restarted."""
-        stacks, points, over, truncated, info = self.grey.recv()
-        view = {"stack": stacks, "lives": info["lives"]}
-        last = {env: {"stack": info["final_obs"][env]} for env in np.flatnonzero(over | truncated).tolist()}
+    def recv(self) -> _Played:
+        greys, points, over, truncated, info = self._grey.recv()
+        finished = np.flatnonzero(over | truncated).tolist()
+        view = {"frame": resize(greys[:, 0], FRAME_SIDE), "lives": info["lives"]}
+        last_views = [{"frame": resize(info["final_obs"][env, 0], FRAME_SIDE)} for env in finished]
         if self._colour:
             screens, *_, info = self._colour.recv()
             view["screen"] = screens[:, 0]
-            for env, seen in last.items():
-                seen["screen"] = info["final_obs"][env, 0]
-        return view, points.astype(np.float64), over, truncated, last
+            for env, last in zip(finished, last_views, strict=True):
+                last["screen"] = info["final_obs"][env, 0]
+        return _Played(view, points.astype(np.float64), over, truncated, last_views)
 
 
-class _WatchedGames(_NativeGames):
-    """Adds "cell" for the first game. ale-py shows no RAM, so that game is replaced by one played outside it."""
+class _WatchedGames:
+    """Adds "cell" for the first game. ale-py's vector shows no RAM, so that game is played outside it."""
 
-    def __init__(self, game: str, count: int, threads: int, screen_shape: tuple[int, ...] | None, **rules: Any) -> None:
-        super().__init__(game, count, threads, screen_shape, **rules)
-        self._first = FrameStack(atari.AtariGame(game, screen=screen_shape is not None, **rules), STACK_DEPTH)
+    def __init__(self, first: atari.AtariGame, count: int, threads: int, **rules: Any) -> None:
+        self._first, self._count = first, count
+        self._others = _NativeGames(first, count - 1, threads, **rules) if count > 1 else None
 
-    def _showing(self, view: View, stack: np.ndarray, info: dict[str, Any]) -> View:
-        view["cell"] = np.zeros((len(view["lives"]), 3), int)
-        for key, values in view.items():
-            values[0] = stack if key == "stack" else info[key]
+    def _view(self, frame: np.ndarray, info: dict[str, Any], others: View) -> View:
+        first = {"frame": frame} | {key: info[key] for key in ("lives", "screen") if key in info}
+        view = {key: np.asarray(value)[None] for key, value in first.items()}
+        view |= {key: np.concatenate((view[key], rows), dtype=rows.dtype) for key, rows in others.items()}
+        view["cell"] = np.zeros((self._count, 3), int)
+        view["cell"][0] = info["cell"]
         return view
 
     def reset(self, seeds: np.ndarray) -> View:
-        return self._showing(super().reset(seeds), *self._first.reset(seed=int(seeds[0])))
+        frame, info = self._first.reset(seed=int(seeds[0]))
+        return self._view(frame, info, self._others.reset(seeds[1:]) if self._others else {})
 
     def send(self, actions: np.ndarray) -> None:
-        super().send(actions)
         self._action = actions[0]
+        if self._others:
+            self._others.send(actions[1:])
 
-    def recv(self) -> tuple[View, np.ndarray, np.ndarray, np.ndarray, dict[int, View]]:
-        stack, *outcome, info = self._first.step(self._action)
-        view, points, over, truncated, last = super().recv()
-        points[0], over[0], truncated[0] = outcome
-        last.pop(0, None)
-        if over[0] or truncated[0]:
-            last[0] = info | {"stack": stack}
-            stack, info = self._first.reset()
-        return self._showing(view, stack, info), points, over, truncated, last
+    def recv(self) -> _Played:
+        frame, points, over, truncated, info = self._first.step(self._action)
+        last_views = []
+        if over or truncated:
+            last_views.append(info | {"frame": frame})
+            frame, info = self._first.reset()
+        nothing = np.zeros(0, bool)
+        others = self._others.recv() if self._others else _Played({}, nothing, nothing, nothing, [])
+        return _Played(
+            self._view(frame, info, others.view),
+            np.append(points, others.points),
+            np.append(over, others.over),
+            np.append(truncated, others.truncated),
+            last_views + others.last_views,
+        )
 
 
 class AtariGames(Emulators):
@@ -119,53 +141,56 @@ class AtariGames(Emulators):
         single = atari.AtariGame(game, screen=screen, **rules)  # checks the options, which ale-py would not survive
         self.game, self.screen_shape = single.game, single.screen_shape
         self._episodic_life, self._clip_rewards = episodic_life, clip_rewards
-        threads = 0 if threads is None else min(require_count("threads", threads), num_envs)
+        threads = usable_cores() if threads is None else require_count("threads", threads)
         kind = _WatchedGames if cells and self.game in atari.POSITION_IN_RAM else _NativeGames
-        self._games = kind(self.game, num_envs, threads, self.screen_shape, **rules)
-        self.open(self._games.grey)
+        self._games = kind(single, num_envs, threads, **rules)
+        self.open(batch_space(single.observation_space, STACK_DEPTH), single.action_space)
 
     def _reset(self, seeds: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         view = self._games.reset(seeds)
-        self._ages, self._lengths = np.zeros(self.num_envs, int), np.zeros(self.num_envs, int)
-        self._scores = np.zeros(self.num_envs)
+        first_frames = view.pop("frame")
+        self._frames = deque((first_frames.copy() for _ in range(STACK_DEPTH)), STACK_DEPTH)
+        self._scores, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
         return self._present(view)
 
     def _send(self, actions: np.ndarray) -> None:
         self._games.send(actions)
 
     def _recv(self) -> Step:
-        view, points, over, truncated, last = self._games.recv()
+        view, points, over, truncated, last_views = self._games.recv()
         finished = over | truncated
         terminated = over | (self._episodic_life & ~finished & (view["lives"] < self._lives))
+        self._frames.append(view.pop("frame"))
         self._scores += points
         self._lengths += 1
-        self._ages += 1
         ended = terminated | truncated
-        endings = self._end_episodes(view, last, ended, finished) if ended.any() else {}
+        endings = self._end_episodes(view, last_views, ended, finished) if ended.any() else {}
         stacks, info = self._present(view)
         return stacks, points.clip(-1, 1) if self._clip_rewards else points, terminated, truncated, info | endings
 
     def _present(self, view: View) -> tuple[np.ndarray, dict[str, Any]]:
         self._lives = view["lives"].copy()
-        repeat_first_frame(stacks := view.pop("stack"), self._ages)
-        return stacks, _with_masks(view, np.ones(self.num_envs, bool))
+        return np.stack(self._frames, axis=1), _with_masks(view, np.ones(self.num_envs, bool))
 
     def _end_episodes(
-        self, view: View, last: dict[int, View], ended: np.ndarray, finished: np.ndarray
+        self, view: View, last_views: list[View], ended: np.ndarray, finished: np.ndarray
     ) -> dict[str, Any]:
+        last_view_of = dict(zip(np.flatnonzero(finished).tolist(), last_views, strict=True))
+        *older, newest = self._frames
         stacks = np.full(self.num_envs, None, object)
         final: View = {key: np.zeros_like(view[key]) for key in ("screen", "cell") if key in view}
         for env in np.flatnonzero(ended).tolist():
-            seen = {key: values[env] for key, values in view.items()} | last.get(env, {})
-            stacks[env] = seen["stack"].copy()
-            repeat_first_frame(stacks[env][None], self._ages[env : env + 1])
-            for key, values in final.items():
-                values[env] = seen[key]
+            seen = {"frame": newest[env]} | {key: rows[env] for key, rows in view.items()} | last_view_of.get(env, {})
+            stacks[env] = np.stack([*(frames[env] for frames in older), seen["frame"]])
+            for key, rows in final.items():
+                rows[env] = seen[key]
+        for frames in older:
+            frames[ended] = newest[ended]
         info = _with_masks(final, ended)
         if finished.any():
             games = {"r": self._scores * finished, "l": self._lengths * finished}
             info |= _with_masks({"episode": _with_masks(games, finished)}, finished)
-        self._ages[ended], self._scores[finished], self._lengths[finished] = 0, 0, 0
+        self._scores[finished], self._lengths[finished] = 0, 0
         return _with_masks({"final_obs": stacks, "final_info": info}, ended)
 
     def close_extras(self, **kwargs: Any) -> None:
@@ -198,7 +223,7 @@ def make_atari(
     Args:
         screen: add the RGB screens as `info["screen"]`. This emulates each game twice.
         cells: report the first game's room and position as `info["cell"]`, where its RAM map is known.
-        threads: emulator threads. By default there is one for each core.
+        threads: emulator threads. By default there is one for each core that the process may use.
     """
     rules = {"sticky_actions": sticky_actions, "noop_max": noop_max, "max_frames": max_frames}
     return AtariGames(game, num_envs, threads, episodic_life, clip_rewards, screen, cells, **rules)

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from gaex.checks import require_actions, require_count
 from gaex.vector.steps import Step
@@ -29,11 +31,12 @@ class Emulators(VectorEnv):
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self._started = self._waiting = False
 
-    def open(self, envs: VectorEnv) -> None:
-        """Takes on the spaces of the emulators that are now running."""
+    def open(self, observation_space: Space, action_space: Space) -> None:
+        """Takes on the spaces of one of the emulators that are now running."""
         self.closed = False
-        self.observation_space, self.single_observation_space = envs.observation_space, envs.single_observation_space
-        self.action_space, self.single_action_space = envs.action_space, envs.single_action_space
+        self.single_observation_space, self.single_action_space = observation_space, action_space
+        self.observation_space = batch_space(observation_space, self.num_envs)
+        self.action_space = batch_space(action_space, self.num_envs)
 
     def _reset(self, seeds: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         raise NotImplementedError

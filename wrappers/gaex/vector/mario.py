@@ -31,7 +31,7 @@ class MarioGames(Emulators):
         super().__init__(num_envs)
         factories = [partial(_worker_env, **options)] * num_envs
         self.workers = AsyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
-        self.open(self.workers)
+        self.open(self.workers.single_observation_space, self.workers.single_action_space)
         self.screen_shape, self.render_mode = (self.workers.get_attr("screen_shape")[0], self.workers.render_mode)
         self.metadata = self.workers.metadata | self.metadata
 
