@@ -16,16 +16,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex.envs.by_name import is_atari, make_single, make_vector
+from gaex.envs.by_name import Rules, is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
+from gaex.machine import usable_cores
 from gaex.runs.run import Run
 from gaex.runs.settings import GameArgs, ReplayArgs, launch
 from gaex.training.collector import Collector
-from gaex.training.devices import Captured, fast_bfloat16, prepare_device
+from gaex.training.devices import Captured, fast_bfloat16, prepare_device, reduced_precision, share_cores
+from gaex.training.exploration import RandomActions
 from gaex.training.networks import NatureTrunk
-from gaex.training.optimizers import make_optimizer
+from gaex.training.optimizers import make_follower, make_optimizer
 from gaex.training.replay import Replay
-from gaex.training.targets import double_q_target, dueling, n_step_return
+from gaex.training.targets import double_q_target, dueling, max_q_target, n_step_return
+from gaex.training.tiles import TileTrunk, tile_frames
 from gaex.vector.steps import declared
 
 
@@ -35,49 +38,75 @@ class Args(ReplayArgs, GameArgs):
 
     env_id: str = "Venture"
     """an Atari game, SuperMarioBros, or one of its stages such as SuperMarioBros-1-1"""
-    preset: Literal["fast", "paper"] = "fast"
-    """paper: Tables 2 and 3 as published, in place of the defaults shown here"""
-    total_timesteps: int = 50_000_000
+    preset: Literal["lean", "fast", "paper"] = "lean"
+    """other defaults than those shown here. fast: the paper's network in large batches, for a GPU; paper: Tables 2
+    and 3 as published"""
+    total_timesteps: int = 7_500_000
     """agent steps to train for, at 4 frames each"""
-    num_envs: int = 256
-    """games played at once (32 on Mario, where each is a process)"""
-    buffer_size: int = 1_000_000
-    """steps that the replay holds, at 7.7 kB each"""
-    learning_starts: int = 50_000
+    num_envs: int = 32
+    """games played at once"""
+    action_repeat: int = 2
+    """steps that each chosen action lasts. The network, replay, bonus, --gamma and --n-step see these as one move"""
+    episodic_life: bool = False
+    """a lost life ends the episode"""
+    max_frames: int = 18_000
+    """Atari: a game is cut off after this many frames"""
+    network: Literal["tiles", "nature"] = "tiles"
+    """tiles: a small network on 42×42 pixels; nature: the paper's, on 84×84"""
+    dueling: bool = True
+    """separate value and advantage streams (fast and paper turn this off on Freeway)"""
+    advantage_scale: float = 0.3
+    """multiplies the advantage stream; below 1 it learns more slowly than the value, and with less noise"""
+    buffer_size: int = 500_000
+    """steps that the replay holds, at 2.4 kB each, or 7.7 kB under the nature network"""
+    learning_starts: int = 10_000
     """steps before the first update"""
-    batch_size: int = 512
+    batch_size: int = 128
     """windows in an update"""
     train_every: int = 64
     """steps between updates"""
-    target_every: int = 10_000
+    reward_share: float = 0.125
+    """the share of a batch that is drawn from the steps before a positive reward"""
+    reward_span: int = 50
+    """how many steps before the reward those may lie"""
+    replay_best: bool = False
+    """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
+    gamma: float = 0.98
+    """the discount"""
+    n_step: int = 12
+    """each window's length is drawn from 1 to this"""
+    double_q: bool = False
+    """the online network chooses the action that the target network prices"""
+    target_every: int = 3_000
     """steps between copies to the target network"""
+    smooth_target: bool = True
+    """in place of copies, the target is a running average of the network over --target-every steps"""
     optimizer: Literal["adam", "rmsprop"] = "adam"
     """rmsprop is centred, with a decay of 0.95"""
-    learning_rate: float = 2.5e-4
+    learning_rate: float = 3e-4
     """the optimiser's step size"""
     optimizer_epsilon: float = 1e-5
     """added outside the square root, as torch does"""
-    gamma: float = 0.99
-    """the discount"""
-    n_step: int = 10
-    """each window's length is drawn from 1 to this"""
-    dueling: bool = True
-    """separate value and advantage streams (off on Freeway)"""
     epsilon_start: float = 1.0
     """the first chance of a random action (0.02 throughout on Mario)"""
-    epsilon_middle: float = 0.05
+    epsilon_middle: float = 0.01
     """where its first, steep fall ends"""
     epsilon_end: float = 0.01
     """where its second fall ends"""
-    epsilon_decays: tuple[float, float] = (5e-7, 5e-9)
+    epsilon_decays: tuple[float, float] = (1e-5, 5e-9)
     """what each step of training takes off that chance, in the first fall and the second"""
-    replay_best: bool = False
-    """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
+    longest_hold: int = 50
+    """a random action is held for n steps, up to this many, with a chance in proportion to 1/n²"""
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
         settings = PRESETS[typed.preset] | (MARIO if is_mario(typed.env_id) else {})
-        return cls(**settings, dueling="freeway" not in typed.env_id.lower())
+        return cls(**settings, dueling=typed.preset == "lean" or "freeway" not in typed.env_id.lower())
+
+    def rules(self) -> Rules:
+        return Rules(
+            self.sticky_actions, self.mario_actions, self.max_frames, self.episodic_life, 4 * self.action_repeat
+        )
 
     def check(self) -> None:
         super().check()
@@ -85,41 +114,78 @@ class Args(ReplayArgs, GameArgs):
             raise ValueError(f"{self.env_id} is not Atari or Mario. Use dqn_gaex_chain.py or ppo_gaex.py.")
 
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {},
-    "paper": {
-        "num_envs": 64,
-        "batch_size": 32,
-        "train_every": 4,
-        "optimizer": "rmsprop",
-        "optimizer_epsilon": 3e-3,
-        "epsilon_middle": 0.1,
-        "epsilon_decays": (1e-6, 5e-10),
-        "recipe": "paper",
-    },
+FAST: dict[str, Any] = {
+    "total_timesteps": 50_000_000,
+    "num_envs": 256,
+    "action_repeat": 1,
+    "episodic_life": True,
+    "max_frames": 108_000,
+    "network": "nature",
+    "advantage_scale": 1.0,
+    "buffer_size": 1_000_000,
+    "learning_starts": 50_000,
+    "batch_size": 512,
+    "train_every": 64,
+    "reward_share": 0.0,
+    "reward_span": 100,
+    "gamma": 0.99,
+    "n_step": 10,
+    "double_q": True,
+    "target_every": 10_000,
+    "smooth_target": False,
+    "learning_rate": 2.5e-4,
+    "epsilon_middle": 0.05,
+    "epsilon_end": 0.01,
+    "epsilon_decays": (5e-7, 5e-9),
+    "longest_hold": 1,
 }
+PAPER = FAST | {
+    "num_envs": 64,
+    "batch_size": 32,
+    "train_every": 4,
+    "optimizer": "rmsprop",
+    "optimizer_epsilon": 3e-3,
+    "epsilon_middle": 0.1,
+    "epsilon_decays": (1e-6, 5e-10),
+    "recipe": "paper",
+}
+PRESETS: dict[str, dict[str, Any]] = {"lean": {}, "fast": FAST, "paper": PAPER}
 MARIO: dict[str, Any] = {"num_envs": 32, "epsilon_start": 0.02, "epsilon_middle": 0.02, "epsilon_end": 0.02}
 
 
 class QNetwork(nn.Module):
-    def __init__(self, actions: int, use_dueling: bool, bfloat16: bool) -> None:
+    def __init__(self, args: Args, actions: int, bfloat16: bool) -> None:
         super().__init__()
-        self.trunk = NatureTrunk(4, bfloat16)
-        self.hidden = nn.Linear(self.trunk.outputs, 1024 if use_dueling else 512)  # both streams in one product
-        self.advantage = nn.Linear(512, actions)
-        self.value = nn.Linear(512, 1) if use_dueling else None
+        small = args.network == "tiles"
+        self.trunk = TileTrunk(4, bfloat16) if small else NatureTrunk(4, bfloat16)
+        self.width, self.advantage_scale = 256 if small else 512, args.advantage_scale
+        # The paper's streams have a hidden layer each, which is one product here. The small network's share one.
+        streams = 2 if args.dueling and not small else 1
+        self.hidden = nn.Linear(self.trunk.outputs, streams * self.width)
+        self.normalize = nn.LayerNorm(self.width) if small else nn.Identity()
+        self.advantage = nn.Linear(self.width, actions)
+        self.value = nn.Linear(self.width, 1) if args.dueling else None
+        for head in filter(None, (self.advantage, self.value) if small else ()):
+            # Values that began as noise would drown the bonus.
+            nn.init.normal_(head.weight, std=3e-4)
+            nn.init.zeros_(head.bias)
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
-        with self.trunk.precision(stacks.device):
-            hidden = self.hidden(self.trunk(stacks)).relu()
+        with reduced_precision(stacks.device, self.trunk.reduced):
+            hidden = self.hidden(self.trunk(stacks))
         # The heads stay in float32: bfloat16 cannot tell close values of Q apart.
-        streams = hidden.float().split(512, dim=1)
+        streams = self.normalize(hidden.float()).relu().split(self.width, dim=1)
         advantages = self.advantage(streams[0])
-        return advantages if self.value is None else dueling(self.value(streams[1]), advantages)
+        if self.value is None:
+            return advantages
+        return dueling(self.value(streams[-1]), self.advantage_scale * advantages)
 
     @torch.no_grad()
     def greedy(self, stacks: torch.Tensor) -> torch.Tensor:
         return self(stacks).argmax(1)
+
+
+PREPARE: dict[str, Callable[[np.ndarray], np.ndarray]] = {"tiles": tile_frames, "nature": np.array}
 
 
 def epsilon_at(args: Args, step: int) -> float:
@@ -131,11 +197,14 @@ def epsilon_at(args: Args, step: int) -> float:
     return max(min(args.epsilon_end, middle), middle - (middle - first_fall) * gentle / steep)
 
 
-def make_update(network: QNetwork, optimizer: torch.optim.Optimizer) -> Callable[..., torch.Tensor]:
+def make_update(network: QNetwork, optimizer: torch.optim.Optimizer, double_q: bool) -> Callable[..., torch.Tensor]:
     def update(*batch: torch.Tensor) -> torch.Tensor:
         stacks, actions, returns, discounts, next_stacks, next_values = batch
         with torch.no_grad():
-            targets = double_q_target(returns, discounts, network(next_stacks), next_values)
+            if double_q:
+                targets = double_q_target(returns, discounts, network(next_stacks), next_values)
+            else:
+                targets = max_q_target(returns, discounts, next_values)
         values = network(stacks).gather(1, actions[:, None])[:, 0]
         loss = nn.functional.huber_loss(values, targets)
         optimizer.zero_grad()
@@ -147,32 +216,43 @@ def make_update(network: QNetwork, optimizer: torch.optim.Optimizer) -> Callable
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args.env_id, args.bonus, args.sticky_actions, args.mario_actions, **options)
+    return make_single(args.env_id, args.bonus, args.rules(), **options)
 
 
 def train(args: Args) -> Path:
-    device = prepare_device(args.device, args.seed, args.threads)
+    cores = args.threads or usable_cores()
+    device = prepare_device(args.device, args.seed, cores)
+    if args.network == "tiles" and device.type == "cpu":
+        cores = share_cores(cores)
     rng = np.random.default_rng(args.seed)
-    envs: Any = make_vector(
-        args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, args.threads
-    )
+    envs: Any = make_vector(args.env_id, args.num_envs, args.bonus, args.rules(), cores)
     with closing(envs):
-        action_count = int(envs.single_action_space.n)
+        action_count, prepare = int(envs.single_action_space.n), PREPARE[args.network]
         bonus = args.make_bonus(declared(envs, "feature_dim"))
-        network = QNetwork(action_count, args.dueling, args.bfloat16 and fast_bfloat16(device)).to(device)
+        network = QNetwork(args, action_count, args.bfloat16 and fast_bfloat16(device)).to(device)
         target = copy.deepcopy(network).requires_grad_(False)
         optimizer = make_optimizer(args.optimizer, network, args.learning_rate, args.optimizer_epsilon)
         replay = Replay(
             args.buffer_size,
             args.num_envs,
-            np.zeros((84, 84), np.uint8),
+            prepare(np.zeros((1, 84, 84), np.uint8))[0],
             bonus.example_code(),
             depth=4,
             max_steps=args.n_step,
             device=device,
             codes_on_device=bonus.scores_tensors and device.type != "cpu",
         )
-        act, update = Captured(network.greedy), Captured(make_update(network, optimizer))
+        act, update = Captured(network.greedy), Captured(make_update(network, optimizer, args.double_q))
+        follow = make_follower(target, network)
+        random_actions = RandomActions(args.num_envs, action_count, args.longest_hold, rng)
+
+        def sample(batches: int) -> np.ndarray:
+            """The origins of that many batches of windows."""
+            count = batches * args.batch_size
+            if not (args.reward_share and args.extrinsic_weight):  # without rewards, they must not steer the replay
+                return replay.uniform(count, rng)
+            chosen = replay.before_rewards(round(args.reward_share * count), args.reward_span, rng)
+            return rng.permutation(np.hstack((chosen, replay.uniform(count - chosen.shape[1], rng))), axis=1)
 
         def learn(origins: np.ndarray) -> None:
             """Updates on each batch of these windows. The bonus and the target stand still, so they go first."""
@@ -188,33 +268,38 @@ def train(args: Args) -> Path:
 
         parts = {"network": network, "target": target, "optimizer": optimizer, "replay": replay, "rng": rng}
         with Run(args, __file__, bonus, **parts) as run:
-            collector = Collector(envs, replay, bonus, seed=int(rng.integers(2**31)))
-            first_update = max(args.learning_starts, args.num_envs)
+            collector = Collector(envs, replay, bonus, int(rng.integers(2**31)), prepare)
+            steps_a_round = args.num_envs * args.action_repeat
+            first_update = max(args.learning_starts, steps_a_round)
             at_once = max(1, 4096 // args.batch_size)  # updates whose batches are sampled together
             while run.continues():
                 greedy = act(collector.stacks).numpy(force=True)
-                explores = rng.random(args.num_envs) < epsilon_at(args, run.step)
-                collector.send(np.where(explores, rng.integers(action_count, size=args.num_envs), greedy))
+                collector.send(random_actions.mix(greedy, epsilon_at(args, run.step)))
 
                 # The emulators run from here until recv.
                 while (due := min(at_once, (run.step - first_update) // args.train_every - run.updates)) > 0:
-                    learn(replay.uniform(due * args.batch_size, rng))
+                    if run.updates == 0 and isinstance(network.trunk, TileTrunk):
+                        network.trunk.fit_background(replay.batch(replay.uniform(2048, rng), 1).states)
+                        target.load_state_dict(network.state_dict())
+                    learn(sample(due))
                     run.updates += due
                 if args.replay_best and (game := collector.best_game()) and run.sets_record(game[0]):
                     for first in range(0, game[1].shape[1], args.batch_size):
                         learn(game[1].take(range(first, first + args.batch_size), axis=1, mode="wrap"))
-                if run.step % args.target_every < args.num_envs:
-                    target.load_state_dict(network.state_dict())
+                if args.smooth_target:
+                    follow(steps_a_round / args.target_every)
+                elif run.step % args.target_every < steps_a_round:
+                    follow(1)
 
-                run.log_vector_step(*collector.recv())
+                run.log_vector_step(*collector.recv(), args.action_repeat)
     return run.folder
 
 
 def load_policy(args: Args, env: Any, parts: dict[str, Any]) -> Callable[[Any], Any]:
     """For `gaex evaluate`: from an observation to an action."""
-    network = QNetwork(int(env.action_space.n), args.dueling, bfloat16=False)
+    network, prepare = QNetwork(args, int(env.action_space.n), bfloat16=False), PREPARE[args.network]
     network.load_state_dict(parts["network"])
-    return lambda stack: int(network.greedy(torch.as_tensor(stack)[None]))
+    return lambda stack: int(network.greedy(torch.as_tensor(prepare(stack))[None]))
 
 
 if __name__ == "__main__":

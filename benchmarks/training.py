@@ -1,6 +1,6 @@
 """Training speed with the bonus on, beside Stable-Baselines3 with none, in alternating runs.
 
-python benchmarks/training.py --races paper fast ppo chain
+python benchmarks/training.py --races lean paper fast ppo chain
 
 Each contender runs in a process of its own, and is timed only once its updates have begun.
 """
@@ -117,14 +117,16 @@ def sb3_ppo(env_id: str, watch: Stopwatch) -> float:
     return timed_learning(PPO("CnnPolicy" if pixels else "MlpPolicy", envs, **same), watch)
 
 
-def emulators(env_id: str, num_envs: int, watch: Stopwatch) -> float:
-    work = stepping(gaex.vector.make_atari(env_id, num_envs))
+def emulators(flags: str, watch: Stopwatch) -> float:
+    """The games of a DQN run, under random actions, on all cores."""
+    args = find_script("dqn_gaex").Args.parse(flags.split())
+    work = stepping(gaex.vector.make_atari(args.env_id, args.num_envs, **args.rules().options(args.env_id, "none")))
     rate_of(work, 1)
-    return rate_of(work, watch.seconds)
+    return args.action_repeat * rate_of(work, watch.seconds)
 
 
 def main(
-    races: tuple[Literal["paper", "fast", "ppo", "chain"], ...] = ("paper", "fast", "ppo", "chain"),
+    races: tuple[Literal["lean", "paper", "fast", "ppo", "chain"], ...] = ("lean", "paper", "fast", "ppo", "chain"),
     env_id: str = "Venture",
     peer_envs: tuple[int, ...] = (1, 4, 16),
     seconds: float = 10,
@@ -142,6 +144,14 @@ def main(
     dqn = f"--env-id {env_id} --buffer-size {BUFFER} --learning-starts {LEARNING_STARTS}"
     Contenders = dict[str, Callable[[Stopwatch], float]]
     groups: dict[str, list[tuple[str, int, Contenders, Contenders]]] = {
+        "lean": [
+            (
+                f"DQN on {env_id}, with the default flags",
+                20_000,
+                {"its emulators alone": partial(emulators, f"--env-id {env_id}")},
+                {"dqn_gaex.py": partial(ours, "dqn_gaex", f"--env-id {env_id}")},
+            )
+        ],
         "paper": [
             (
                 f"DQN on {env_id}, batch 32 every 4 steps",
@@ -154,8 +164,8 @@ def main(
             (
                 f"DQN on {env_id}, batch 512 every 64 steps",
                 LEARNING_STARTS + 1280,
-                {"256 emulators alone": partial(emulators, env_id, 256)},
-                {"dqn_gaex.py": partial(ours, "dqn_gaex", dqn)},
+                {"256 emulators alone": partial(emulators, f"{dqn} --preset fast")},
+                {"dqn_gaex.py --preset fast": partial(ours, "dqn_gaex", f"{dqn} --preset fast")},
             )
         ],
         "ppo": [

@@ -41,6 +41,7 @@ void bind_images(py::module_& module);
 void bind_network(py::module_& module);
 void bind_optimizers(py::module_& module);
 void bind_statistics(py::module_& module);
+void bind_tiles(py::module_& module);
 
 }  // namespace gaex
 

@@ -5,13 +5,16 @@ import json
 import numpy as np
 import pytest
 
+import curves
 import gaex
 import mountain_car
 import novelty
 import references
 import throughput
+import time_to_score
 import timing
 import training
+from test_reports import fake_run
 
 
 def test_the_numpy_references_do_the_same_work(rng):
@@ -40,6 +43,27 @@ def test_the_training_benchmark_times_both_sides(monkeypatch):
     monkeypatch.setattr(training.find_script("ppo_gaex"), "Run", training.Run)  # `ours` replaces it
     assert training.ours("ppo_gaex", "--env-id CartPole-v1", training.Stopwatch(0, 0.01)) > 0
     assert training.sb3_ppo("CartPole-v1", training.Stopwatch(0, 0.01)) > 0
+
+
+def test_the_race_to_a_score_stops_at_the_score():
+    flags = ("--num-envs", "4", "--max-frames", "80", "--threads", "1", "--log-every", "100")
+    _, frames = time_to_score.ours("Freeway", 0, 1, flags)
+    assert frames >= 100 * 48  # a hundred games, less their idle frames
+    with pytest.raises(SystemExit, match="without reaching 1"):
+        time_to_score.ours("Freeway", 1, 1, (*flags, "--total-timesteps", "2400"))
+
+
+def test_curves_are_kept_and_drawn(tmp_path):
+    for name in ("whole", "unfinished"):
+        fake_run(tmp_path / name, np.repeat([0, 10], 120), env_id="Pong", seed=3, total_timesteps=240)
+    (tmp_path / "whole/finished").touch()
+    curves.keep(tmp_path, tmp_path / "kept.csv")
+    rows = (tmp_path / "kept.csv").read_text().splitlines()
+    assert len(rows) == 25 and (rows[12], rows[17], rows[24]) == tuple(
+        f"Pong,gaex,3,{point}" for point in ("480,0", "680,5", "960,10")
+    )
+    curves.draw(tmp_path / "kept.csv", tmp_path / "kept.png")
+    assert (tmp_path / "kept.png").stat().st_size > 5000
 
 
 def test_auroc_by_hand():

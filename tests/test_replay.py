@@ -9,7 +9,7 @@ import gaex
 from gaex import storage
 from gaex.training.collector import Collector
 from gaex.training.replay import Replay
-from gaex.training.targets import double_q_target, dueling, generalized_advantages, n_step_return
+from gaex.training.targets import double_q_target, dueling, generalized_advantages, max_q_target, n_step_return
 from toys import PixelCounter, Recorder
 
 CPU = torch.device("cpu")
@@ -115,6 +115,41 @@ def test_sampling_is_uniform_over_steps(rng):
     np.testing.assert_allclose(counts, 2000 * np.array([1, 0, 1, 1, 1, 1, 1, 0, 1, 1, 0]), rtol=0.08)
 
 
+def rewarded_replay(capacity, steps, rewarded):
+    """Two rings. A state is 1,000 times its ring, plus its time."""
+    replay = Replay(capacity, 2, np.zeros((), int), np.zeros((), int), depth=1, max_steps=2, device=CPU)
+    envs = np.arange(2)
+    replay.start(envs, 1000 * envs)
+    for time in range(1, steps + 1):
+        states = 1000 * envs + time
+        replay.add(envs, envs, np.array([rewarded.get(state, 0) for state in states]), envs < 0, states, states)
+    return replay
+
+
+@pytest.mark.parametrize(
+    ("steps", "rewarded", "expected"),
+    [
+        (15, {1010: 1, 7: -1}, {1007, 1008, 1009}),
+        (15, {2: 1, 1015: 0.5}, {0, 1, 1012, 1013, 1014}),
+        (50, {10: 1, 32: 1, 1045: 1}, {31, 1042, 1043, 1044}),  # the rings hold the times from 31 on
+        (15, {}, set()),
+    ],
+)
+def test_steps_before_a_reward(rng, steps, rewarded, expected):
+    replay = rewarded_replay(40, steps, rewarded)
+    draws = [replay.before_rewards(8, 3, rng) for _ in range(100)]
+    assert {1000 * env + time for env, time in np.hstack(draws).T.tolist()} == expected
+    assert max(draw.shape[1] for draw in draws) <= sum(reward > 0 for reward in rewarded.values())
+
+
+def test_a_new_reward_is_found_and_so_is_a_saved_one(rng):
+    replay, restored = rewarded_replay(40, 5, {}), rewarded_replay(40, 0, {})
+    assert not replay.before_rewards(8, 1, rng).size
+    replay.add(np.array([1]), np.array([0]), np.array([1.0]), np.array([False]), np.array([1006]), np.array([0]))
+    restored.load_state_dict(replay.state_dict())
+    assert replay.before_rewards(8, 1, rng).tolist() == restored.before_rewards(8, 1, rng).tolist() == [[1], [5]]
+
+
 def test_a_trajectory_comes_back_newest_first():
     replay = episodes_replay([9, 3, 2], capacity=13)
     assert replay.batch(replay.since(0, 10), 1).states[:, 0].tolist() == [15, 14, 12, 11, 10]
@@ -128,6 +163,10 @@ def test_targets_bootstrap_unless_the_episode_terminated(n, terminated):
     returns, discounts = n_step_return(rewards, torch.tensor([n]), torch.tensor([terminated]), 0.5)
     target = double_q_target(returns, discounts, torch.tensor([[1.0, 2.0]]), torch.tensor([[100.0, 8.0]]))
     assert target.item() == pytest.approx(sum((k + 1) / 2**k for k in range(n)) + (0 if terminated else 8 / 2**n))
+
+
+def test_the_plain_target_takes_the_best_value():
+    assert max_q_target(torch.tensor([1.0]), torch.tensor([0.5]), torch.tensor([[100.0, 8.0]])).tolist() == [51]
 
 
 def test_dueling_by_hand():

@@ -18,7 +18,7 @@ from gaex.runs.run import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
 from gaex.training.optimizers import make_optimizer
-from toys import Side
+from toys import InTurn, Side, Vault
 
 TINY_DQN = "--num-envs 2 --buffer-size 2000 --learning-starts 40 --batch-size 8 --train-every 16 --log-every 1"
 TINY_PPO = "--num-envs 2 --num-steps 32 --minibatches 2 --epochs 1"
@@ -40,22 +40,39 @@ def weights(folder):
     return torch.cat([value.flatten() for value in load_checkpoint(folder)["parts"]["network"].values()])
 
 
-@pytest.fixture
-def side_game(monkeypatch):
-    """Puts the pixel game in Atari's place."""
-
+def in_place_of_atari(monkeypatch, game):
     def make_vector(env_id, num_envs, *_):
-        def make():
-            return gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(Side()))
-
-        envs = gym.vector.AsyncVectorEnv([make] * num_envs, autoreset_mode="SameStep")
+        envs = InTurn(lambda: gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(game())), num_envs)
         return gaex.vector.AbstractState(envs)
 
     for script in (dqn_gaex, ppo_gaex):
         monkeypatch.setattr(script, "make_vector", make_vector)
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.fixture
+def side_game(monkeypatch):
+    in_place_of_atari(monkeypatch, Side)
+
+
+VAULT_DQN = (
+    "--num-envs 16 --train-every 16 --batch-size 32 --buffer-size 4000 --learning-starts 500 --target-every 100 "
+    "--n-step 2 --gamma 0.9 --advantage-scale 1 --epsilon-middle 0.1 --epsilon-decays 2e-3 5e-6 --longest-hold 1 "
+    "--total-timesteps 16000"
+)
+VAULT_PPO = (
+    "--env-id Pong --num-envs 16 --num-steps 16 --epochs 1 --minibatches 8 --gamma 0.7 --gae-lambda 0.7 "
+    "--clip-range 0.2 --entropy-weight 0.2 --beta 10 --total-timesteps 30000"
+)
+
+
+@pytest.mark.parametrize(("script", "flags"), [(dqn_gaex, VAULT_DQN), (ppo_gaex, VAULT_PPO)], ids=["dqn", "ppo"])
+def test_only_the_bonus_finds_a_hidden_reward(monkeypatch, tmp_path, script, flags):
+    in_place_of_atari(monkeypatch, Vault)
+    found = {name: returns(train(script, tmp_path / name, f"{flags} --bonus {name}")) for name in ("gaex", "none")}
+    assert found["gaex"][-300:].mean() > 0.4 and found["none"][-300:].mean() < 0.02
+
+
+@pytest.mark.parametrize("preset", ["lean", "fast", "paper"])
 def test_dqn_learns_a_pixel_game(side_game, tmp_path, preset):
     flags = f"--preset {preset} --bonus none --num-envs 4 --buffer-size 3000 --learning-starts 200 --batch-size 32 "
     flags += "--train-every 8 --target-every 100 --gamma 0.5 --n-step 2 --total-timesteps 2000 "
@@ -163,9 +180,11 @@ def test_presets_and_their_exceptions():
     parse = dqn_gaex.Args.parse
     paper = parse(["--preset", "paper"])
     assert (paper.batch_size, paper.train_every, paper.optimizer, paper.recipe) == (32, 4, "rmsprop", "paper")
-    assert parse([]).batch_size / parse([]).train_every == 8
+    fast = parse(["--preset", "fast"])
+    assert (fast.batch_size, fast.train_every, fast.num_envs, fast.n_step) == (512, 64, 256, 10)
+    assert (parse([]).preset, parse([]).network, fast.network, paper.network) == ("lean", "tiles", "nature", "nature")
     assert parse(["--preset", "paper", "--batch-size", "512"]).batch_size == 512
-    assert paper.dueling and not parse(["--env-id", "ALE/Freeway-v5"]).dueling
+    assert paper.dueling and not parse(["--env-id", "ALE/Freeway-v5", "--preset", "paper"]).dueling
     epsilons = [dqn_gaex.epsilon_at(paper, 50_000 + step) for step in (-1, 450_000, 900_000, 20_900_000, 10**9)]
     assert epsilons == pytest.approx([1, 0.55, 0.1, 0.09, 0.01])
     mario = parse(["--env-id", "SuperMarioBros"])
@@ -178,7 +197,7 @@ def test_presets_and_their_exceptions():
         (dqn_gaex, "--env-id Ventrue", "Did you mean 'Venture'"),
         (dqn_gaex, "--env-id CartPole-v1", "ppo_gaex.py"),
         (dqn_gaex, "--num-envs 0", "--num-envs"),
-        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 7658\.0 GB"),
+        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 2366\.0 GB"),
         (dqn_gaex, "--bonus simhsh", "Did you mean 'simhash'"),
         (dqn_gaex, "--device cuda:99", "no device"),
         (dqn_gaex, "--gamma 2", "--gamma"),
@@ -213,6 +232,10 @@ def test_the_blocked_trunk_is_the_nature_network():
     torch.testing.assert_close(trunk(stacks), plain.permute(0, 2, 3, 1).flatten(1))
 
 
+def q_network(bfloat16=False):
+    return dqn_gaex.QNetwork(dqn_gaex.Args.parse(["--preset", "fast"]), 6, bfloat16)
+
+
 def dqn_batch(device="cpu"):
     stacks, column = random_stacks(32), torch.linspace(-1, 1, 16)
     batch = stacks[:16], torch.arange(16) % 6, column, column.abs(), stacks[16:], column[:, None].repeat(1, 6)
@@ -223,9 +246,9 @@ def test_bfloat16_agrees_with_float32():
     results = []
     for bfloat16 in (False, True):
         torch.manual_seed(0)
-        network = dqn_gaex.QNetwork(6, True, bfloat16)
+        network = q_network(bfloat16=bfloat16)
         values = network(random_stacks(16)).detach()
-        dqn_gaex.make_update(network, torch.optim.SGD(network.parameters(), 0))(*dqn_batch())
+        dqn_gaex.make_update(network, torch.optim.SGD(network.parameters(), 0), True)(*dqn_batch())
         results.append((values, torch.cat([parameter.grad.flatten() for parameter in network.parameters()])))
     (values, gradient), (rough_values, rough_gradient) = results
     assert (rough_values - values).norm() < 0.01 * values.norm()
@@ -233,20 +256,20 @@ def test_bfloat16_agrees_with_float32():
 
 
 def test_fused_rmsprop_is_torchs():
-    network = dqn_gaex.QNetwork(6, True, False)
+    network = q_network()
     twin, start = copy.deepcopy(network), copy.deepcopy(network.state_dict())
     theirs = torch.optim.RMSprop(twin.parameters(), 2.5e-4, alpha=0.95, eps=3e-3, centered=True)
     for learner, optimizer in ((network, make_optimizer("rmsprop", network, 2.5e-4, 3e-3)), (twin, theirs)):
         for _ in range(3):
-            dqn_gaex.make_update(learner, optimizer)(*dqn_batch())
+            dqn_gaex.make_update(learner, optimizer, True)(*dqn_batch())
     torch.testing.assert_close(network.state_dict(), twin.state_dict(), atol=1e-6, rtol=0)
     assert not any(torch.equal(start[name], value) for name, value in network.state_dict().items())
 
 
 def test_what_is_captured_never_reads_the_device():
     """The meta device holds no data, so anything that would wait for a GPU raises there."""
-    network = dqn_gaex.QNetwork(6, True, False).to("meta")
-    update = dqn_gaex.make_update(network, torch.optim.SGD(network.parameters(), 0.1))
+    network = q_network().to("meta")
+    update = dqn_gaex.make_update(network, torch.optim.SGD(network.parameters(), 0.1), True)
     assert update(*dqn_batch("meta")).shape == (2,)
     assert network.greedy(random_stacks(5).to("meta")).shape == (5,)
 
@@ -270,8 +293,8 @@ def test_captured_updates_equal_direct_ones(name):
     losses = []
     for wrap in (Captured, partial):
         torch.manual_seed(0)
-        network = dqn_gaex.QNetwork(6, True, False).cuda()
-        update = wrap(dqn_gaex.make_update(network, make_optimizer(name, network, 2.5e-4, 3e-3)))
+        network = q_network().cuda()
+        update = wrap(dqn_gaex.make_update(network, make_optimizer(name, network, 2.5e-4, 3e-3), True))
         losses.append(torch.stack([update(*(x.roll(i, 0) for x in dqn_batch("cuda"))).clone() for i in range(8)]))
     torch.testing.assert_close(*losses, rtol=1e-2, atol=1e-4)
 

@@ -83,6 +83,48 @@ class Side(gym.Env):
         return frame
 
 
+class Vault(gym.Env):
+    """A pixel game whose only reward lies behind six doors, and shows nowhere on the screen.
+
+    Each door opens to one action of five, and any other leads back to the start. Random play gets through in about
+    one game of 6,000.
+    """
+
+    CODE, STEPS = (3, 0, 4, 1, 2, 0), 8
+    observation_space = gym.spaces.Box(0, 255, (84, 84), np.uint8)
+    action_space = gym.spaces.Discrete(5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.door = self.t = 0
+        return self.show(), {}
+
+    def step(self, action):
+        self.t += 1
+        self.door = self.door + 1 if action == self.CODE[self.door] else 0
+        through = self.door == len(self.CODE)
+        return self.show(), float(through), through, self.t == self.STEPS, {}
+
+    def show(self):
+        frame = np.full((84, 84), 200, np.uint8)
+        top, left = (28 * part for part in divmod(self.door, 3))
+        frame[top + 4 : top + 24, left + 4 : left + 24] = 30
+        return frame
+
+
+class InTurn(gym.vector.SyncVectorEnv):
+    """Gives plain environments the emulators' `send` and `recv`."""
+
+    def __init__(self, make, count):
+        super().__init__([make] * count, autoreset_mode="SameStep")
+
+    def send(self, actions):
+        self.sent = actions
+
+    def recv(self):
+        return self.step(self.sent)
+
+
 class Recorder(Bonus):
     """Keeps every row, and pays for each its sum plus a half."""
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from gaex.checks import require_action, require_choice, require_count, require_number, suggestion
-from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess
+from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess, require_frame_skip
 from gaex.features import resize
 
 MAX_FRAMES = 108_000  # half an hour of play
@@ -45,16 +45,17 @@ def title_of(rom: str) -> str:
     return rom.title().replace("_", "")
 
 
-def _check_options(sticky_actions: float, noop_max: int, max_frames: int) -> None:
+def _check_options(sticky_actions: float, noop_max: int, max_frames: int, frame_skip: int) -> None:
     if isinstance(sticky_actions, bool):
         raise ValueError("sticky_actions is the chance that an action repeats: 0.25 is usual, and 0 is off")
     require_number("sticky_actions", sticky_actions, 0, 1)
+    require_frame_skip(frame_skip)
     require_count("noop_max", noop_max, 0, 1000)
     require_count("max_frames", max_frames, noop_max + 1, 2**31 - 1)
 
 
 class AtariGame(gym.Env):
-    """A whole game: each action lasts four frames, and the last two are max-pooled, greyed and resized."""
+    """A whole game: each action lasts several frames, and the last two are max-pooled, greyed and resized."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 60 // FRAME_SKIP}
 
@@ -66,13 +67,15 @@ class AtariGame(gym.Env):
         max_frames: int,
         screen: bool,
         render_mode: str | None = None,
+        frame_skip: int = FRAME_SKIP,
     ) -> None:
-        _check_options(sticky_actions, noop_max, max_frames)
+        _check_options(sticky_actions, noop_max, max_frames, frame_skip)
         if render_mode is not None:
             require_choice("render_mode", render_mode, self.metadata["render_modes"])
         self.game, self.render_mode = rom_name(game), render_mode
         self._sticky_actions, self._noop_max, self._max_frames = sticky_actions, noop_max, max_frames
-        self._with_screen = screen
+        self._with_screen, self._frame_skip = screen, frame_skip
+        self.metadata = self.metadata | {"render_fps": 60 / frame_skip}
         self._boot()
         self._actions = [action.value for action in self.ale.getMinimalActionSet()]
         self._lives: int | None = None
@@ -115,7 +118,7 @@ class AtariGame(gym.Env):
             raise gym.error.ResetNeeded("Call reset() before step()")
         buttons = self._actions[require_action(action, len(self._actions))]
         points = 0
-        for frames_left in reversed(range(FRAME_SKIP)):
+        for frames_left in reversed(range(self._frame_skip)):
             points += self.ale.act(buttons)
             if frames_left < 2:
                 self._grab(frames_left)
@@ -159,6 +162,7 @@ def make_atari(
     clip_rewards: bool = True,
     noop_max: int = 30,
     max_frames: int = MAX_FRAMES,
+    frame_skip: int = FRAME_SKIP,
     screen: bool = False,
     render_mode: str | None = None,
 ) -> gym.Env:
@@ -171,6 +175,7 @@ def make_atari(
         clip_rewards: clip rewards to [-1, 1]. `info["episode"]` has the true score either way.
         noop_max: each game starts with up to this many idle frames.
         max_frames: the game is truncated after this many frames.
+        frame_skip: the frames that an action lasts, of which the last two are pooled.
         screen: add the RGB screen as `info["screen"]`, which `BassFeatures` reads.
         render_mode: "rgb_array" or "human".
     """
@@ -182,6 +187,7 @@ def make_atari(
         sticky_actions=sticky_actions,
         noop_max=noop_max,
         max_frames=max_frames,
+        frame_skip=frame_skip,
         screen=screen,
         render_mode=render_mode,
     )

@@ -4,11 +4,16 @@ from typing import Any
 
 import gymnasium as gym
 
+from gaex.checks import require_count
 from gaex.stacking import FrameStack
 
 FRAME_SIDE = 84
 FRAME_SKIP = 4
 STACK_DEPTH = 4
+
+
+def require_frame_skip(frame_skip: int) -> int:
+    return require_count("frame_skip", frame_skip, 2, 60)
 
 
 class LearningEpisodes(gym.Wrapper, gym.utils.RecordConstructorArgs):

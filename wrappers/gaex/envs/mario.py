@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gaex.checks import require_action, require_choice
-from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess
+from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess, require_frame_skip
 from gaex.features import resize
 
 INSTALL = "pip install --no-deps --ignore-requires-python nes-py==9.0.1 gym-super-mario-bros==9.1.0"
@@ -50,14 +50,18 @@ def require_mario() -> None:
 
 
 class MarioGame(gym.Env):
-    """A whole game or one stage: each action lasts four frames, and the last two are max-pooled."""
+    """A whole game or one stage: each action lasts several frames, and the last two are max-pooled."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 60 // FRAME_SKIP}
 
-    def __init__(self, name: str, actions: str, screen: bool, render_mode: str | None = None) -> None:
+    def __init__(
+        self, name: str, actions: str, screen: bool, render_mode: str | None = None, frame_skip: int = FRAME_SKIP
+    ) -> None:
         stage, action_set = stage_of(name), action_set_name(actions)
         if render_mode is not None:
             require_choice("render_mode", render_mode, self.metadata["render_modes"])
+        self._frame_skip = require_frame_skip(frame_skip)
+        self.metadata = self.metadata | {"render_fps": 60 / frame_skip}
         require_mario()
         from gym_super_mario_bros import SuperMarioBrosEnv
         from gym_super_mario_bros import actions as action_sets
@@ -82,7 +86,7 @@ class MarioGame(gym.Env):
             raise gym.error.ResetNeeded("Call reset() before the first step, and after the game ends")
         buttons = self.buttons[require_action(action, len(self.buttons))]
         reward, died, flag, frames = 0.0, False, False, []
-        for frames_left in reversed(range(FRAME_SKIP)):
+        for frames_left in reversed(range(self._frame_skip)):
             frame_reward, over = self.play_frame(buttons)
             reward += frame_reward
             died, flag = died or self._last["death"], flag or self._last["flag_get"]
@@ -138,6 +142,7 @@ def make_mario(
     actions: str = "simple",
     episodic_life: bool = True,
     clip_rewards: bool = True,
+    frame_skip: int = FRAME_SKIP,
     screen: bool = False,
     render_mode: str | None = None,
 ) -> gym.Env:
@@ -150,5 +155,5 @@ def make_mario(
         name: "SuperMarioBros" for the whole game, or one stage with one life, as "SuperMarioBros-1-1".
         actions: "right" (5 actions), "simple" (7) or "complex" (12).
     """
-    options = {"name": name, "actions": actions, "screen": screen, "render_mode": render_mode}
+    options = {"name": name, "actions": actions, "frame_skip": frame_skip, "screen": screen, "render_mode": render_mode}
     return preprocess(MarioGame, episodic_life, clip_rewards, **options)

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import sys
 import time
 import uuid
 from collections import deque
@@ -11,9 +10,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tqdm import tqdm
-
+from gaex.envs.by_name import frames_per_step
 from gaex.runs.layout import EPISODES
+from gaex.runs.progress import Progress
+from gaex.runs.settings import RunArgs
 
 COLUMNS = (
     *("step", "return", "length", "furthest", "stages"),
@@ -25,7 +25,7 @@ _CHART_NAMES = {"return": "episodic_return", "length": "episodic_length"}
 class Logs:
     """Opens the logs as they stood at a checkpoint's `state`, or empty without one."""
 
-    def __init__(self, folder: Path, step: int, total: int, every: int, state: Mapping[str, Any] | None) -> None:
+    def __init__(self, folder: Path, step: int, args: RunArgs, state: Mapping[str, Any] | None) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
         size = state["size"] if state else 0
@@ -39,12 +39,10 @@ class Logs:
         if not size:
             self._rows.writeheader()
         self._board = SummaryWriter(str(folder), purge_step=step + 1, flush_secs=30, max_queue=1000)
-        # Into a file, a bar that redraws every second would write megabytes.
-        redraw = 0.5 if sys.stderr.isatty() else 30
-        self._bar = tqdm(total=total, initial=step, unit="step", unit_scale=True, mininterval=redraw, smoothing=0.1)
+        self._progress = Progress(step, args.total_timesteps, frames_per_step(args.env_id))
         self._clock = (time.perf_counter(), step)
         self._tracker: Any = None
-        self._every, self._charted_at, self._step = every, step, step
+        self._every, self._charted_at, self._step = args.log_every, step, step
         self._uncharted: list[Mapping[str, float]] = []
 
     def track(self, folder: Path, config: Mapping[str, Any]) -> None:
@@ -62,8 +60,7 @@ class Logs:
         self._tracker.define_metric("*", step_metric="global_step")
 
     def advance(self, steps: int) -> None:
-        if self._bar.update(steps):
-            self._file.flush()
+        self._progress.advance(steps)
 
     def episode(self, step: int, figures: Mapping[str, float], coverage: Mapping[str, int]) -> None:
         row = {**self.latest, **coverage, **figures}
@@ -81,11 +78,13 @@ class Logs:
         means = {name: fmean(figures[name] for figures in self._uncharted) for name in self._uncharted[0]}
         self._chart(self._step, {f"charts/{_CHART_NAMES.get(name, name)}": mean for name, mean in means.items()})
         self._charted_at, self._uncharted = self._step, []
-        self._bar.set_postfix_str(f"score {fmean(self.recent):.3f}", refresh=False)
+        self._progress.show(self.recent, self.latest.get("rooms"))
+        self._file.flush()
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         """Names are TensorBoard's, as "group/name"."""
         self.latest |= {name.rpartition("/")[2]: value for name, value in values.items()}
+        self._progress.show(self.recent, self.latest.get("rooms"))
         (then, step_then), self._clock = self._clock, (time.perf_counter(), step)
         self._chart(step, {**values, "charts/SPS": (step - step_then) / (self._clock[0] - then)})
 
@@ -103,7 +102,7 @@ class Logs:
         return {"size": os.fstat(self._file.fileno()).st_size, "latest": self.latest, "recent": list(self.recent)}
 
     def close(self) -> None:
-        self._bar.close()
+        self._progress.close()
         self._board.close()
         self._file.close()
         if self._tracker is not None:

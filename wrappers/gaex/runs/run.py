@@ -4,6 +4,7 @@ import dataclasses
 import importlib.util
 import json
 import re
+import shlex
 import signal
 import sys
 import time
@@ -68,7 +69,7 @@ class Run:
                 file.write(json.dumps(config, indent=2).encode() + b"\n")
             (self.folder / FINISHED).unlink(missing_ok=True)
             print(f"{'Resuming' if logged else 'Training'} in {self.folder}", file=sys.stderr)
-            self.logs = Logs(self.folder, self.step, self.args.total_timesteps, self.args.log_every, logged)
+            self.logs = Logs(self.folder, self.step, self.args, logged)
             stack.callback(self.logs.close)
             if self.args.track:
                 self.logs.track(self.folder, config)
@@ -164,10 +165,20 @@ class Run:
                 self.checkpoint()
             if whole and finished:
                 (self.folder / FINISHED).touch()
+        if whole and (finished or self._stop_signal):
+            self._say_what_next(finished)
         if whole and self._stop_signal:
-            if not finished:
-                print(f"Stopped at step {self.step}. Go on with --resume --run-dir {self.folder}", file=sys.stderr)
             sys.exit(128 + self._stop_signal)
+
+    def _say_what_next(self, finished: bool) -> None:
+        folder = shlex.quote(str(self.folder))
+        print(
+            "Finished." if finished else f"Stopped at step {self.step}. Go on with --resume --run-dir {folder}",
+            f"For a film of the agent: gaex evaluate {folder} --video",
+            f"For its curves and maps: gaex report {folder}",
+            sep="\n",
+            file=sys.stderr,
+        )
 
     def advance(self, steps: int) -> None:
         self.step += steps
@@ -182,16 +193,20 @@ class Run:
     def log_episode(self, score: float, length: int, **more: float) -> None:
         self.logs.episode(self.step, {"return": score, "length": length, **more}, self.coverage.summary())
 
-    def log_vector_step(self, ended: np.ndarray, info: dict[str, Any]) -> None:
-        """Counts one step of a same-step vector environment, and logs its cells and finished games."""
-        self.advance(len(ended))
+    def log_vector_step(self, ended: np.ndarray, info: dict[str, Any], repeat: int = 1) -> None:
+        """Counts one step of a same-step vector environment, and logs its cells and finished games.
+
+        Args:
+            repeat: how many steps of 4 frames it stands for.
+        """
+        self.advance(repeat * len(ended))
         if "cell" in info:
             self.coverage.add(arrived(info, "cell", ended)[info["_cell"]])
         final = info.get("final_info", {})
         for env in np.flatnonzero(final.get("_episode", ())):
             game = final["episode"]
             more = {name: game[name][env] for name in ("furthest", "stages") if name in game}
-            self.log_episode(game["r"][env], game["l"][env], **more)
+            self.log_episode(game["r"][env], repeat * game["l"][env], **more)
 
     def log(self, bonuses: Any, **scalars: Any) -> None:
         """Logs a batch of bonuses, `epsilon` and losses. It reads them only once in `log_every` steps."""

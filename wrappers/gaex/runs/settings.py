@@ -16,10 +16,26 @@ import tyro
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count, require_number
-from gaex.envs.by_name import standard_name
+from gaex.envs.by_name import Rules, standard_name
 from gaex.runs.layout import CONFIG
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
+
+# The flags that each script gained in version 2, at the values that say what a version 1 run did.
+_BEFORE_VERSION_2 = {
+    "dqn_gaex": {
+        "action_repeat": 1,
+        "network": "nature",
+        "double_q": True,
+        "advantage_scale": 1.0,
+        "smooth_target": False,
+        "longest_hold": 1,
+        "reward_share": 0.0,
+        "reward_span": 100,
+        "episodic_life": True,
+        "max_frames": 108_000,
+    }
+}
 
 
 @dataclass
@@ -78,7 +94,7 @@ class RunArgs:
                 for number in value:
                     require_number(flag, number, 0)
             elif field.type in (float, float | None):
-                fraction = field.name in ("gamma", "gae_lambda") or field.name.startswith("epsilon")
+                fraction = field.name in ("gamma", "gae_lambda", "reward_share") or field.name.startswith("epsilon")
                 require_number(flag, value, 0, 1 if fraction else float("inf"))
         if self.resume and self.run_dir is None:
             raise ValueError("--resume needs --run-dir, the folder of the run to carry on")
@@ -163,6 +179,9 @@ class GameArgs(RunArgs):
     bfloat16: bool = True
     """run the convolutional network in bfloat16, where the hardware has it"""
 
+    def rules(self) -> Rules:
+        return Rules(self.sticky_actions, self.mario_actions)
+
 
 def read_config(folder: str | Path) -> dict[str, Any]:
     path = Path(folder) / CONFIG
@@ -175,7 +194,7 @@ def read_config(folder: str | Path) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged, or gaex did not write it ({error})") from error
     if version > CONFIG_VERSION:
         raise ValueError(f"{path} has format version {version}, which needs a newer gaex")
-    return config
+    return _BEFORE_VERSION_2.get(config.get("script"), {}) | config if version < 2 else config
 
 
 @contextmanager

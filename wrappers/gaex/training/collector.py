@@ -1,5 +1,6 @@
 """Feeding a replay from emulators that run while the learner works."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,25 @@ class Collector:
 
     A step is stored only once the next has been sent, so the emulators never wait for that work.
 
+    Args:
+        prepare: turns a batch of frames into a new array of what the network takes and the replay keeps.
+
     Attributes:
         stacks: the current observations, on the training device. Only new frames are sent there.
     """
 
-    def __init__(self, envs: Any, replay: Replay, bonus: Bonus, seed: int) -> None:
-        self.envs, self.replay, self.bonus = envs, replay, bonus
+    def __init__(
+        self, envs: Any, replay: Replay, bonus: Bonus, seed: int, prepare: Callable[[np.ndarray], np.ndarray] = np.array
+    ) -> None:
+        self.envs, self.replay, self.bonus, self._prepare = envs, replay, bonus, prepare
         self._visits, self._all = VectorVisits(envs), np.arange(envs.num_envs)
         self._visits.check(bonus, envs.single_action_space)
         observations, info = envs.reset(seed=seed)
         self._visits.begin(observations, info, self._all)
-        replay.start(self._all, observations[:, -1])
-        self.stacks = upload(observations, replay.device)
-        self._unstored: tuple[np.ndarray, Step] | None = None
+        frames = prepare(observations[:, -1])
+        replay.start(self._all, frames)
+        self.stacks = upload(frames[:, None].repeat(replay.depth, axis=1), replay.device)
+        self._unstored: tuple[np.ndarray, Step, np.ndarray] | None = None
         self._game_began = replay.written - 1
         self._finished: list[tuple[float, int, int]] = []
 
@@ -42,25 +49,26 @@ class Collector:
     def recv(self) -> tuple[np.ndarray, dict[str, Any]]:
         """Waits for the step. Returns which episodes it ended, and its info."""
         observations, _, terminated, truncated, info = step = self.envs.recv()
-        self._unstored, ended = (self._actions, step), terminated | truncated
-        frames = upload(np.ascontiguousarray(observations[:, -1:]), self.replay.device)
+        prepared, ended = self._prepare(observations[:, -1]), terminated | truncated
+        self._unstored = self._actions, step, prepared
+        frames = upload(prepared[:, None], self.replay.device)
         self.stacks = torch.cat((self.stacks[:, 1:], frames), dim=1)
         if ended.any():
             restarted = upload(self._all[ended], self.replay.device)
             self.stacks[restarted] = frames[restarted]
         return ended, info
 
-    def _store(self, actions: np.ndarray, step: Step) -> None:
-        observations, rewards, terminated, truncated, info = step
+    def _store(self, actions: np.ndarray, step: Step, frames: np.ndarray) -> None:
+        _, rewards, terminated, truncated, info = step
         ended = terminated | truncated
-        frames = observations[:, -1].copy()
+        arrived_at = frames.copy()
         for env in self._all[ended]:
-            frames[env] = info["final_obs"][env][-1]
+            arrived_at[env] = self._prepare(info["final_obs"][env][-1:])[0]
         codes = self.bonus.record(self._visits.rows(self.bonus, actions, step, ended))
-        self.replay.add(self._all, actions, rewards, terminated, frames, codes)
+        self.replay.add(self._all, actions, rewards, terminated, arrived_at, codes)
         self._finished = []
         if ended.any():
-            self.replay.start(self._all[ended], observations[ended, -1])
+            self.replay.start(self._all[ended], frames[ended])
             for env in np.flatnonzero(info["final_info"].get("_episode", ())).tolist():
                 self._finished.append((info["final_info"]["episode"]["r"][env], env, self._game_began[env]))
                 self._game_began[env] = self.replay.written[env] - 1

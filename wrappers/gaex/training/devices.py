@@ -4,6 +4,10 @@ from collections.abc import Callable
 
 import torch
 
+from gaex.machine import usable_cores
+
+_MOST_USEFUL_THREADS = 4  # a small network's products are over before more threads have woken
+
 
 def prepare_device(name: str, seed: int, threads: int | None) -> torch.device:
     """Sets up torch for a training script. "auto" is a GPU if there is one."""
@@ -15,12 +19,21 @@ def prepare_device(name: str, seed: int, threads: int | None) -> torch.device:
     device = torch.device(name)
     if device.index is not None:
         torch.cuda.set_device(device)
-    if threads is not None:
-        torch.set_num_threads(threads)
+    # Beside a GPU, torch's CPU threads only make copies, and then spin against the emulators.
+    torch.set_num_threads(1 if device.type == "cuda" else threads or usable_cores())
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     return device
+
+
+def share_cores(cores: int) -> int:
+    """Gives torch half of the cores, and returns the rest, for the emulators.
+
+    It suits a network that costs about what they do. On one core, each side would keep interrupting the other.
+    """
+    torch.set_num_threads(max(1, min(cores // 2, _MOST_USEFUL_THREADS)))
+    return max(1, cores - torch.get_num_threads())
 
 
 def fast_bfloat16(device: torch.device) -> bool:
@@ -28,6 +41,12 @@ def fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def reduced_precision(device: torch.device, bfloat16: bool) -> torch.autocast:
+    """A context in which layers run in bfloat16, if asked."""
+    # A cached cast would outlive the CUDA graph that made it.
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, bfloat16, cache_enabled=False)
 
 
 class Captured:

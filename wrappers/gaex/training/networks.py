@@ -3,6 +3,8 @@
 import torch
 from torch import nn
 
+from gaex.training.devices import reduced_precision
+
 
 class NatureTrunk(nn.Module):
     """uint8 stacks [B, depth, 84, 84] to 3,136 activations, in bfloat16 if asked.
@@ -32,5 +34,4 @@ class NatureTrunk(nn.Module):
 
     def precision(self, device: torch.device) -> torch.autocast:
         """A context for further layers that should run as the trunk does."""
-        # A cached cast would outlive the CUDA graph that made it.
-        return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, self.reduced, False)
+        return reduced_precision(device, self.reduced)

@@ -1,5 +1,6 @@
 """Optimisers that are fused on a CPU and can be captured on a GPU."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,17 @@ def make_optimizer(name: str, network: torch.nn.Module, rate: float, epsilon: fl
         optimizer = kind(parameters, rate, alpha=0.95, eps=epsilon, centered=True, capturable=on_gpu)
     optimizer.register_load_state_dict_pre_hook(_fit_to_this_device)
     return optimizer
+
+
+def make_follower(target: torch.nn.Module, network: torch.nn.Module) -> Callable[[float], None]:
+    """A function that moves the target's weights a given share of the way to the network's."""
+    pairs = [(old.detach(), new.detach()) for old, new in zip(target.parameters(), network.parameters(), strict=True)]
+
+    def follow(share: float) -> None:
+        for old, new in pairs:
+            old.lerp_(new, min(1.0, share))
+
+    return follow
 
 
 def _fit_to_this_device(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> dict[str, Any]:

@@ -71,6 +71,7 @@ class Replay(Stateful):
         self.written = np.zeros(num_envs, np.int64)
         self.starts, self.terminated = np.zeros(size, bool), np.zeros(size, bool)
         self.actions, self.rewards = np.zeros(size, np.int32), np.zeros(size, np.float32)
+        self._rewarded, self._list_rewards_at = np.zeros(0, np.int64), 0
 
     def _allocate(self, size: int, example: np.ndarray) -> torch.Tensor:
         return torch.empty((size, *example.shape), dtype=torch.as_tensor(example).dtype, device=self.home)
@@ -86,7 +87,7 @@ class Replay(Stateful):
 
     def _read(self, store: Any, index: np.ndarray) -> Any:
         if isinstance(store, np.ndarray):
-            return store[index]
+            return store.take(index, axis=0)
         rows = store.index_select(0, upload(index.ravel(), self.home))
         return upload(rows, self.device).unflatten(0, index.shape)
 
@@ -133,6 +134,19 @@ class Replay(Stateful):
             envs = np.searchsorted(ends, draws, side="right")
             origins = np.hstack((origins, self._acted_in(envs, self.written[envs] - 1 - (ends[envs] - draws))))
         return origins[:, :count]
+
+    def before_rewards(self, most: int, span: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `most` origins, and no more than there are rewards, each within `span` steps before a reward."""
+        if (written := int(self.written.sum())) >= self._list_rewards_at:
+            # The search reads every slot, so it waits until a thousandth of them are new.
+            self._rewarded = np.flatnonzero((self.rewards > 0) & ~self.starts)
+            self._list_rewards_at = written + len(self.rewards) // 1000
+        count = min(most, len(self._rewarded))
+        envs, slots = np.divmod(self._rewarded[rng.integers(len(self._rewarded), size=count)], self.slots)
+        newest = self.written[envs] - 1
+        times = newest - (newest - slots) % self.slots - rng.integers(1, span + 1, count)
+        stored = times >= self._oldest()[envs]
+        return self._acted_in(envs[stored], times[stored])
 
     def since(self, env: int, time: int) -> np.ndarray:
         """The origins of one environment's stored steps from `time` on, newest first."""

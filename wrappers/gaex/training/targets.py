@@ -22,6 +22,11 @@ def double_q_target(
     return returns + discounts * next_target.gather(1, next_online.argmax(1, keepdim=True))[:, 0]
 
 
+def max_q_target(returns: torch.Tensor, discounts: torch.Tensor, next_target: torch.Tensor) -> torch.Tensor:
+    """[B] targets from the best of the target values [B, A]."""
+    return returns + discounts * next_target.amax(1)
+
+
 def dueling(values: torch.Tensor, advantages: torch.Tensor) -> torch.Tensor:
     """Q [B, A] from values [B, 1] and advantages [B, A]."""
     return values + advantages - advantages.mean(1, keepdim=True)

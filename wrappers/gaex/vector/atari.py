@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from gaex.checks import require_count
 from gaex.envs import atari
-from gaex.envs.lives import FRAME_SIDE, STACK_DEPTH
+from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, STACK_DEPTH
 from gaex.features import resize
 from gaex.machine import usable_cores
 from gaex.vector.emulators import Emulators
@@ -44,6 +44,7 @@ class _NativeGames:
         options = {
             "num_threads": min(threads, count),
             "repeat_action_probability": rules["sticky_actions"],
+            "frameskip": rules["frame_skip"],
             "noop_max": rules["noop_max"],
             "max_num_frames_per_episode": rules["max_frames"],
             "autoreset_mode": AutoresetMode.SAME_STEP,
@@ -212,6 +213,7 @@ def make_atari(
     clip_rewards: bool = True,
     noop_max: int = 30,
     max_frames: int = atari.MAX_FRAMES,
+    frame_skip: int = FRAME_SKIP,
     screen: bool = False,
     cells: bool = False,
     threads: int | None = None,
@@ -225,5 +227,5 @@ def make_atari(
         cells: report the first game's room and position as `info["cell"]`, where its RAM map is known.
         threads: emulator threads. By default there is one for each core that the process may use.
     """
-    rules = {"sticky_actions": sticky_actions, "noop_max": noop_max, "max_frames": max_frames}
+    rules = {"sticky_actions": sticky_actions, "noop_max": noop_max, "max_frames": max_frames, "frame_skip": frame_skip}
     return AtariGames(game, num_envs, threads, episodic_life, clip_rewards, screen, cells, **rules)

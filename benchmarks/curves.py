@@ -1,0 +1,63 @@
+"""Keeping a sweep's learning curves as a small table, and drawing them again without the runs.
+
+python benchmarks/curves.py keep runs/lean benchmarks/lean.csv
+python benchmarks/curves.py draw benchmarks/lean.csv docs/lean.png --games Venture MontezumaRevenge
+"""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import tyro
+from matplotlib.figure import Figure
+
+from gaex.checks import require_choice
+from gaex.envs.by_name import frames_per_step
+from gaex.runs.records import WINDOW, find_runs
+from gaex.runs.settings import brief_errors
+
+POINTS = 24
+STYLES = {
+    "gaex": {"label": "GAEX bonus", "color": "#0072b2"},
+    "constant": {"label": "constant bonus", "color": "#e69f00", "linestyle": "--"},
+    "none": {"label": "no bonus", "color": "#555555", "linestyle": ":"},
+}
+
+
+def keep(runs: Path, table: Path, /) -> None:
+    """Writes each finished run's score, the mean of its last 100 games, at evenly spaced frames."""
+    rows = [["game", "bonus", "seed", "frames", "score"]]
+    for record in find_runs([runs]):
+        if record.finished:
+            game, bonus, seed, total = (record.config[name] for name in ("env_id", "bonus", "seed", "total_timesteps"))
+            steps = np.linspace(0, total, POINTS + 1)[1:]
+            for step, score in zip(steps, record.running_mean("return", steps), strict=True):
+                if np.isfinite(score):
+                    rows.append([game, bonus, seed, f"{step * frames_per_step(game):.0f}", f"{score:.5g}"])
+    with table.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def draw(table: Path, picture: Path, /, games: tuple[str, ...] = ()) -> None:
+    """Draws a panel for each game, or for those named, with a line for each run."""
+    curves: dict[str, dict[tuple[str, str], list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    with table.open(newline="", encoding="utf-8-sig") as file:
+        for row in csv.DictReader(file):
+            curves[row["game"]][row["bonus"], row["seed"]].append((float(row["frames"]) / 1e6, float(row["score"])))
+    games = games or tuple(curves)
+    figure, lines = Figure((4.4 * len(games), 3.4), layout="constrained"), {}
+    for axes, game in zip(figure.subplots(1, len(games), squeeze=False)[0], games, strict=True):
+        require_choice("game", game, curves)
+        axes.set(title=game, xlabel="frames, in millions", ylabel=f"mean score of the last {WINDOW} games")
+        axes.grid(alpha=0.3)
+        for (bonus, _), points in curves[game].items():
+            style = STYLES.get(bonus, {"label": bonus, "color": "#cc79a7"})
+            (lines[style["label"]],) = axes.plot(*zip(*sorted(points), strict=True), **style)
+    figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=len(lines), frameon=False)
+    figure.savefig(picture, dpi=110)
+
+
+if __name__ == "__main__":
+    with brief_errors():
+        tyro.extras.subcommand_cli_from_dict({"keep": keep, "draw": draw})

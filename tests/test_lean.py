@@ -1,0 +1,147 @@
+"""The lean preset's parts, and that the script really uses each."""
+
+import numpy as np
+import pytest
+import torch
+from gaex.agents import dqn_gaex
+from torch import nn
+
+from gaex.runs.evaluate import evaluate
+from gaex.runs.run import load_checkpoint
+from gaex.training.devices import share_cores
+from gaex.training.exploration import RandomActions
+from gaex.training.optimizers import make_follower
+from gaex.training.tiles import TileTrunk, tile_changes, tile_changes_on_cpu, tile_frames
+from test_training import TINY_DQN, in_place_of_atari, train, weights
+from toys import Side
+
+
+def as_pictures(tiles):
+    """[..., 196, 9] to [..., 42, 42]."""
+    squares = tiles.reshape(-1, 7, 7, 2, 2, 3, 3).transpose(0, 1, 3, 5, 2, 4, 6)
+    return squares.reshape(*tiles.shape[:-2], 42, 42)
+
+
+def random_tiles(rng, *shape):
+    return torch.as_tensor(rng.integers(256, size=(*shape, 196, 9), dtype=np.uint8))
+
+
+@pytest.mark.parametrize(("ground", "sprite"), [(0, 40), (236, 0), (100, 101), (100, 99)])
+def test_one_pixel_survives_halving_on_any_ground(rng, ground, sprite):
+    frames, expected = np.full((50, 84, 84), ground, np.uint8), np.full((50, 42, 42), ground)
+    ys, xs = rng.integers(84, size=(2, 50))
+    frames[range(50), ys, xs] = expected[range(50), ys // 2, xs // 2] = sprite
+    np.testing.assert_array_equal(as_pictures(tile_frames(frames)), expected)
+
+
+def test_changes_by_hand():
+    stacks = torch.tensor([96, 32, 64], dtype=torch.uint8).view(1, 3, 1, 1).repeat(1, 1, 196, 9)
+    changes = tile_changes(stacks, torch.full((196, 9), 192, dtype=torch.uint8), torch.float32)
+    assert changes.tolist() == [[[2] * 9 + [-1] * 9 + [-4] * 9] * 196]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("count", "depth"), [(0, 4), (1, 1), (5, 4)])
+def test_the_kernel_gives_torchs_changes(rng, every_vector_width, dtype, count, depth):
+    stacks, background = random_tiles(rng, count, depth), random_tiles(rng)
+    assert torch.equal(tile_changes_on_cpu(stacks, background, dtype), tile_changes(stacks, background, dtype))
+
+
+def test_the_kernels_refuse_other_shapes(rng):
+    with pytest.raises(ValueError, match="84, 84"):
+        tile_frames(np.zeros((1, 84, 83), np.uint8))
+    with pytest.raises(ValueError, match="196, 9"):
+        tile_changes_on_cpu(random_tiles(rng, 1, 4), random_tiles(rng)[1:], torch.float32)
+
+
+def test_the_trunk_is_two_convolutions(rng):
+    trunk, stacks = TileTrunk(4, bfloat16=False), random_tiles(rng, 3, 4)
+    trunk.fit_background(stacks)
+    frames = torch.as_tensor(as_pictures(stacks.numpy())).float()
+    changes = frames - torch.cat((frames[:, 1:], frames[:, -1:].mean(0).round().expand(3, -1, -1, -1)), dim=1)
+    first, second = trunk.tile.weight.view(-1, 4, 3, 3), trunk.square.weight.unflatten(1, (2, 2, -1))
+    hidden = nn.functional.conv2d(changes / 32, first, trunk.tile.bias, stride=3).relu()
+    plain = nn.functional.conv2d(hidden, second.permute(0, 3, 1, 2), trunk.square.bias, stride=2).relu()
+    torch.testing.assert_close(trunk(stacks), plain.permute(0, 2, 3, 1).flatten(1))
+
+
+def test_an_update_never_reads_the_device(rng):
+    network = dqn_gaex.QNetwork(dqn_gaex.Args(), 6, False).to("meta")
+    update = dqn_gaex.make_update(network, torch.optim.SGD(network.parameters(), 0.1), double_q=False)
+    stacks, column = random_tiles(rng, 8, 4), torch.zeros(8)
+    batch = stacks, column.long(), column, column, stacks, torch.zeros(8, 6)
+    assert update(*(tensor.to("meta") for tensor in batch)).shape == (2,)
+
+
+def test_random_actions_are_held_for_a_zipf_time(rng):
+    actions = RandomActions(20_000, 1000, longest_hold=3, rng=rng)
+    greedy = np.full(20_000, -1)
+    first = actions.mix(greedy, 0.5)
+    later = [actions.mix(greedy, 0) for _ in range(3)]
+    assert all(((step == first) | (step == -1)).all() for step in later) and len(set(first)) > 990
+    once, twice = 6 / np.pi**2, 6 / np.pi**2 / 4
+    shares = [np.mean(step >= 0) for step in (first, *later)]
+    assert shares == pytest.approx([0.5, 0.5 * (1 - once), 0.5 * (1 - once - twice), 0], abs=0.01)
+
+
+def test_a_target_follows_part_or_all_of_the_way():
+    target, network = nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False)
+    follow = make_follower(target, network)
+    target.load_state_dict({"weight": torch.tensor([[1.0]])})
+    network.load_state_dict({"weight": torch.tensor([[0.1]])})
+    follow(0.25)
+    assert target.weight.item() == pytest.approx(0.775)
+    follow(7)
+    assert torch.equal(target.weight, network.weight)
+
+
+@pytest.mark.parametrize(("cores", "torchs", "emulators"), [(1, 1, 1), (2, 1, 1), (5, 2, 3), (16, 4, 12)])
+def test_torch_and_the_emulators_share_the_cores(cores, torchs, emulators):
+    try:
+        assert (share_cores(cores), torch.get_num_threads()) == (emulators, torchs)
+    finally:
+        torch.set_num_threads(1)
+
+
+SHORT = f"{TINY_DQN} --total-timesteps 300 --epsilon-decays 0.01 0"
+
+
+@pytest.mark.parametrize(
+    "flag", ["--double-q", "--no-smooth-target", "--reward-share 0", "--reward-span 2", "--advantage-scale 1"]
+)
+def test_each_aid_reaches_the_learner(monkeypatch, tmp_path, flag):
+    in_place_of_atari(monkeypatch, Side)
+    for name, more in (("usual", ""), ("again", ""), ("other", flag)):
+        train(dqn_gaex, tmp_path / name, f"{SHORT} {more}")
+    usual, again, other = (weights(tmp_path / name) for name in ("usual", "again", "other"))
+    assert torch.equal(usual, again) and not torch.equal(usual, other)
+
+
+def test_rewards_that_have_no_weight_do_not_steer_the_replay(monkeypatch, tmp_path):
+    class Unpaid(Side):
+        def step(self, action):
+            frame, _, *rest = super().step(action)
+            return frame, 0.0, *rest
+
+    for game in (Side, Unpaid):
+        in_place_of_atari(monkeypatch, game)
+        train(dqn_gaex, tmp_path / game.__name__, f"{SHORT} --extrinsic-weight 0")
+    assert torch.equal(weights(tmp_path / "Side"), weights(tmp_path / "Unpaid"))
+
+
+def test_a_run_on_atari(tmp_path, capsys):
+    """Lives do not end episodes, games are cut, and the background is the screen's."""
+    flags = f"--env-id MontezumaRevenge {TINY_DQN} --train-every 100 --max-frames 800 --total-timesteps 500"
+    rows = train(dqn_gaex, tmp_path, flags)
+    assert len(rows) == 2 and all(190 <= int(row["length"]) <= 200 for row in rows)
+    parts = load_checkpoint(tmp_path)["parts"]
+    assert not parts["replay"]["terminated"].any()
+    frames, background = next(parts["replay"]["frames"]), parts["target"]["trunk.background"]
+    assert frames.shape[1:] == (196, 9) and (frames[0] == background).float().mean() > 0.9 and background.any()
+    output = capsys.readouterr().err
+    assert "2.00k/2.00k frames, score 0, rooms 1" in output and "left" in output
+    assert f"gaex evaluate {tmp_path} --video" in output and f"gaex report {tmp_path}" in output
+    assert evaluate(tmp_path, 1).tolist() == [0]
+
+    train(dqn_gaex, tmp_path / "lives", f"{flags} --episodic-life")
+    assert load_checkpoint(tmp_path / "lives")["parts"]["replay"]["terminated"].any()
