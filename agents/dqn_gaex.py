@@ -27,7 +27,7 @@ from gaex.training.exploration import RandomActions
 from gaex.training.networks import NatureTrunk
 from gaex.training.optimizers import make_follower, make_optimizer
 from gaex.training.replay import Replay
-from gaex.training.targets import double_q_target, dueling, max_q_target, n_step_return
+from gaex.training.targets import discount_lost_lives, double_q_target, dueling, max_q_target, n_step_return, stretch
 from gaex.training.tiles import TileTrunk, tile_frames
 from gaex.vector.steps import declared
 
@@ -46,9 +46,11 @@ class Args(ReplayArgs, GameArgs):
     num_envs: int = 32
     """games played at once"""
     action_repeat: int = 2
-    """steps that each chosen action lasts. The network, replay, bonus, --gamma and --n-step see these as one move"""
+    """steps that each chosen action lasts, which make one move. Its bonus is paid once for each of them"""
     episodic_life: bool = False
     """a lost life ends the episode"""
+    life_discount: float = 0.3
+    """where it does not, what follows a lost life is worth this share of its value"""
     max_frames: int = 18_000
     """Atari: a game is cut off after this many frames"""
     network: Literal["tiles", "nature"] = "tiles"
@@ -57,8 +59,10 @@ class Args(ReplayArgs, GameArgs):
     """separate value and advantage streams (fast and paper turn this off on Freeway)"""
     advantage_scale: float = 0.3
     """multiplies the advantage stream; below 1 it learns more slowly than the value, and with less noise"""
+    value_stretch: float = 8.0
+    """Q is z (1 + stretch |z|) for the network's output z, so small values, far from any reward, have small errors"""
     buffer_size: int = 500_000
-    """steps that the replay holds, at 2.4 kB each, or 7.7 kB under the nature network"""
+    """moves that the replay holds, at 2.4 kB each, or 7.7 kB under the nature network"""
     learning_starts: int = 10_000
     """steps before the first update"""
     batch_size: int = 128
@@ -66,15 +70,15 @@ class Args(ReplayArgs, GameArgs):
     train_every: int = 64
     """steps between updates"""
     reward_share: float = 0.125
-    """the share of a batch that is drawn from the steps before a positive reward"""
+    """the share of a batch that is drawn from the moves before a positive reward"""
     reward_span: int = 50
-    """how many steps before the reward those may lie"""
+    """how many moves before the reward those may lie"""
     replay_best: bool = False
     """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
     gamma: float = 0.98
-    """the discount"""
+    """the discount for each move"""
     n_step: int = 12
-    """each window's length is drawn from 1 to this"""
+    """each window's length is drawn from 1 to this many moves"""
     double_q: bool = False
     """the online network chooses the action that the target network prices"""
     target_every: int = 3_000
@@ -83,7 +87,7 @@ class Args(ReplayArgs, GameArgs):
     """in place of copies, the target is a running average of the network over --target-every steps"""
     optimizer: Literal["adam", "rmsprop"] = "adam"
     """rmsprop is centred, with a decay of 0.95"""
-    learning_rate: float = 3e-4
+    learning_rate: float = 6e-4
     """the optimiser's step size"""
     optimizer_epsilon: float = 1e-5
     """added outside the square root, as torch does"""
@@ -91,12 +95,12 @@ class Args(ReplayArgs, GameArgs):
     """the first chance of a random action (0.02 throughout on Mario)"""
     epsilon_middle: float = 0.01
     """where its first, steep fall ends"""
-    epsilon_end: float = 0.01
+    epsilon_end: float = 0.002
     """where its second fall ends"""
-    epsilon_decays: tuple[float, float] = (1e-5, 5e-9)
+    epsilon_decays: tuple[float, float] = (1e-5, 1e-8)
     """what each step of training takes off that chance, in the first fall and the second"""
     longest_hold: int = 50
-    """a random action is held for n steps, up to this many, with a chance in proportion to 1/n²"""
+    """a random action is held for n moves, up to this many, with a chance in proportion to 1/n²"""
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
@@ -119,9 +123,11 @@ FAST: dict[str, Any] = {
     "num_envs": 256,
     "action_repeat": 1,
     "episodic_life": True,
+    "life_discount": 1.0,
     "max_frames": 108_000,
     "network": "nature",
     "advantage_scale": 1.0,
+    "value_stretch": 0.0,
     "buffer_size": 1_000_000,
     "learning_starts": 50_000,
     "batch_size": 512,
@@ -158,27 +164,30 @@ class QNetwork(nn.Module):
         super().__init__()
         small = args.network == "tiles"
         self.trunk = TileTrunk(4, bfloat16) if small else NatureTrunk(4, bfloat16)
-        self.width, self.advantage_scale = 256 if small else 512, args.advantage_scale
+        self.width = 256 if small else 512
+        self.advantage_scale, self.value_stretch = args.advantage_scale, args.value_stretch
         # The paper's streams have a hidden layer each, which is one product here. The small network's share one.
         streams = 2 if args.dueling and not small else 1
         self.hidden = nn.Linear(self.trunk.outputs, streams * self.width)
         self.normalize = nn.LayerNorm(self.width) if small else nn.Identity()
         self.advantage = nn.Linear(self.width, actions)
         self.value = nn.Linear(self.width, 1) if args.dueling else None
-        for head in filter(None, (self.advantage, self.value) if small else ()):
-            # Values that began as noise would drown the bonus.
-            nn.init.normal_(head.weight, std=3e-4)
-            nn.init.zeros_(head.bias)
+        if isinstance(self.normalize, nn.LayerNorm):
+            # Values that began as noise, or that jumped with each update, would drown the bonus.
+            nn.init.constant_(self.normalize.weight, 0.5)
+            for head in filter(None, (self.advantage, self.value)):
+                nn.init.normal_(head.weight, std=3e-4)
+                nn.init.zeros_(head.bias)
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
         with reduced_precision(stacks.device, self.trunk.reduced):
             hidden = self.hidden(self.trunk(stacks))
         # The heads stay in float32: bfloat16 cannot tell close values of Q apart.
         streams = self.normalize(hidden.float()).relu().split(self.width, dim=1)
-        advantages = self.advantage(streams[0])
-        if self.value is None:
-            return advantages
-        return dueling(self.value(streams[-1]), self.advantage_scale * advantages)
+        outputs = self.advantage(streams[0])
+        if self.value is not None:
+            outputs = dueling(self.value(streams[-1]), self.advantage_scale * outputs)
+        return stretch(outputs, self.value_stretch)
 
     @torch.no_grad()
     def greedy(self, stacks: torch.Tensor) -> torch.Tensor:
@@ -258,9 +267,10 @@ def train(args: Args) -> Path:
             """Updates on each batch of these windows. The bonus and the target stand still, so they go first."""
             batch = replay.batch(origins, rng.integers(1, args.n_step + 1, origins.shape[1:]))
             bonuses = bonus.score_encoded(batch.codes)
-            rewards = args.extrinsic_weight * batch.rewards + batch.spread(bonuses)
+            rewards = args.extrinsic_weight * batch.rewards + args.action_repeat * batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
             next_values = torch.cat([target(stacks) for stacks in batch.next_states.split(max(128, args.batch_size))])
+            next_values = discount_lost_lives(next_values, batch.life_lost, args.life_discount)
             columns = (batch.states, batch.actions, returns, discounts, batch.next_states, next_values)
             for minibatch in zip(*(column.split(args.batch_size) for column in columns), strict=True):
                 loss, q_value = update(*minibatch)

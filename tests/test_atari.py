@@ -23,7 +23,13 @@ def test_names_as_people_type_them(rom, spellings):
 def test_bad_options(make):
     with pytest.raises(ValueError, match="Did you mean 'Venture'"):
         make("Ventrue")
-    for options in ({"sticky_actions": 2}, {"sticky_actions": True}, {"noop_max": -1}, {"max_frames": 0}):
+    for options in (
+        {"sticky_actions": 2},
+        {"sticky_actions": True},
+        {"noop_max": -1},
+        {"max_frames": 0},
+        {"frame_skip": 1},
+    ):
         with pytest.raises(ValueError, match=next(iter(options))):
             make("Pong", **options)
     with pytest.raises(ValueError, match="one player"):
@@ -165,3 +171,26 @@ def test_misuse_raises_where_ale_py_would_hang_or_crash():
     for action in (6, -1, 0.5, None):
         with pytest.raises(ValueError, match="from 0 to 5"):
             env.step(action)
+
+
+def test_both_forms_report_a_life_that_is_lost_within_an_episode():
+    options = {"noop_max": 0, "episodic_life": False}
+    env, envs = gaex.make_atari("Breakout", **options), gaex.vector.make_atari("Breakout", 1, **options)
+    env.reset(seed=0)
+    assert not envs.reset(seed=0)[1]["life_lost"][0]
+    lost = [(env.step(1)[4]["life_lost"], envs.step([1])[4]["life_lost"][0]) for _ in range(80)]
+    assert set(lost) == {(False, False), (True, True)}
+
+
+def test_a_longer_frame_skip_is_two_short_steps(rng):
+    options = {"noop_max": 0, "episodic_life": False, "clip_rewards": False}
+    short, long = (gaex.make_atari("SpaceInvaders", frame_skip=frames, **options) for frames in (4, 8))
+    many = gaex.vector.make_atari("SpaceInvaders", 1, frame_skip=8, **options)
+    for env in (short, long, many):
+        env.reset(seed=0)
+    for action in rng.integers(6, size=100):
+        (_, first, *_), (stack, second, _, _, info) = short.step(action), short.step(action)
+        (single, reward, *_), (stacks, rewards, *_) = long.step(action), many.step([action])
+        assert reward == rewards[0] == first + second
+        assert np.array_equal(single[-1], stack[-1]) and np.array_equal(stacks[0], single)
+    assert info["score"] > 0

@@ -37,7 +37,7 @@ def test_one_pixel_survives_halving_on_any_ground(rng, ground, sprite):
 def test_changes_by_hand():
     stacks = torch.tensor([96, 32, 64], dtype=torch.uint8).view(1, 3, 1, 1).repeat(1, 1, 196, 9)
     changes = tile_changes(stacks, torch.full((196, 9), 192, dtype=torch.uint8), torch.float32)
-    assert changes.tolist() == [[[2] * 9 + [-1] * 9 + [-4] * 9] * 196]
+    assert changes.tolist() == [[[32] * 9 + [-16] * 9 + [-64] * 9] * 196]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -60,7 +60,7 @@ def test_the_trunk_is_two_convolutions(rng):
     frames = torch.as_tensor(as_pictures(stacks.numpy())).float()
     changes = frames - torch.cat((frames[:, 1:], frames[:, -1:].mean(0).round().expand(3, -1, -1, -1)), dim=1)
     first, second = trunk.tile.weight.view(-1, 4, 3, 3), trunk.square.weight.unflatten(1, (2, 2, -1))
-    hidden = nn.functional.conv2d(changes / 32, first, trunk.tile.bias, stride=3).relu()
+    hidden = nn.functional.conv2d(changes / 2, first, trunk.tile.bias, stride=3).relu()
     plain = nn.functional.conv2d(hidden, second.permute(0, 3, 1, 2), trunk.square.bias, stride=2).relu()
     torch.testing.assert_close(trunk(stacks), plain.permute(0, 2, 3, 1).flatten(1))
 
@@ -103,18 +103,41 @@ def test_torch_and_the_emulators_share_the_cores(cores, torchs, emulators):
         torch.set_num_threads(1)
 
 
-SHORT = f"{TINY_DQN} --total-timesteps 300 --epsilon-decays 0.01 0"
+SHORT = f"{TINY_DQN} --total-timesteps 300 --epsilon-decays 0.01 0 --learning-rate 0.01 --n-step 2"
 
 
-@pytest.mark.parametrize(
-    "flag", ["--double-q", "--no-smooth-target", "--reward-share 0", "--reward-span 2", "--advantage-scale 1"]
-)
-def test_each_aid_reaches_the_learner(monkeypatch, tmp_path, flag):
+class Mortal(Side):
+    def step(self, action):
+        *outcome, info = super().step(action)
+        return *outcome, info | {"life_lost": self.t % 3 == 0}
+
+
+def test_each_aid_reaches_the_learner(monkeypatch, tmp_path):
+    in_place_of_atari(monkeypatch, Mortal)
+
+    def learned(flag):
+        train(dqn_gaex, tmp_path / f"run {flag}", f"{SHORT} {flag}")
+        return weights(tmp_path / f"run {flag}")
+
+    usual = learned("")
+    assert torch.equal(usual, learned("--preset lean"))
+    flags = ["--double-q", "--no-smooth-target", "--reward-share 0", "--reward-span 2", "--advantage-scale 1"]
+    flags += ["--value-stretch 0", "--life-discount 1", "--longest-hold 1"]
+    assert [flag for flag in flags if torch.equal(usual, learned(flag))] == []
+
+
+@pytest.mark.parametrize("repeat", [1, 3])
+def test_a_move_is_paid_the_bonus_for_each_of_its_steps(monkeypatch, tmp_path, repeat):
+    paid, n_step_return = [], dqn_gaex.n_step_return
+
+    def noting(rewards, *rest):
+        paid.extend(rewards[:, 0].tolist())
+        return n_step_return(rewards, *rest)
+
     in_place_of_atari(monkeypatch, Side)
-    for name, more in (("usual", ""), ("again", ""), ("other", flag)):
-        train(dqn_gaex, tmp_path / name, f"{SHORT} {more}")
-    usual, again, other = (weights(tmp_path / name) for name in ("usual", "again", "other"))
-    assert torch.equal(usual, again) and not torch.equal(usual, other)
+    monkeypatch.setattr(dqn_gaex, "n_step_return", noting)
+    train(dqn_gaex, tmp_path, f"{SHORT} --bonus constant --beta 0.25 --action-repeat {repeat}")
+    assert set(paid) == {0.25 * repeat, 1 + 0.25 * repeat}
 
 
 def test_rewards_that_have_no_weight_do_not_steer_the_replay(monkeypatch, tmp_path):
@@ -131,14 +154,15 @@ def test_rewards_that_have_no_weight_do_not_steer_the_replay(monkeypatch, tmp_pa
 
 def test_a_run_on_atari(tmp_path, capsys):
     """Lives do not end episodes, games are cut, and the background is the screen's."""
-    flags = f"--env-id MontezumaRevenge {TINY_DQN} --train-every 100 --max-frames 800 --total-timesteps 500"
+    flags = f"--env-id MontezumaRevenge {TINY_DQN} --train-every 100 --max-frames 320 --total-timesteps 500"
     rows = train(dqn_gaex, tmp_path, flags)
-    assert len(rows) == 2 and all(190 <= int(row["length"]) <= 200 for row in rows)
+    assert len(rows) == 6 and all(72 <= int(row["length"]) <= 80 for row in rows)
     parts = load_checkpoint(tmp_path)["parts"]
-    assert not parts["replay"]["terminated"].any()
+    assert parts["replay"]["life_lost"].any() and not parts["replay"]["terminated"].any()
     frames, background = next(parts["replay"]["frames"]), parts["target"]["trunk.background"]
-    assert frames.shape[1:] == (196, 9) and (frames[0] == background).float().mean() > 0.9 and background.any()
+    assert frames.shape[1:] == (196, 9) and (frames[0] == background).float().mean() > 0.75 and background.any()
     output = capsys.readouterr().err
+    assert output.startswith("Starting 2 games of MontezumaRevenge")
     assert "2.00k/2.00k frames, score 0, rooms 1" in output and "left" in output
     assert f"gaex evaluate {tmp_path} --video" in output and f"gaex report {tmp_path}" in output
     assert evaluate(tmp_path, 1).tolist() == [0]

@@ -119,3 +119,14 @@ def test_a_dead_worker_stops_the_rest():
         for _ in range(3):
             envs.step([0, 0, 0])
     assert set(multiprocessing.active_children()) == before
+
+
+def test_a_longer_frame_skip_is_two_short_steps():
+    short, long = (gaex.make_mario(frame_skip=frames, clip_rewards=False) for frames in (4, 8))
+    short.reset()
+    long.reset()
+    for _ in range(8):
+        (_, first, *_), (stack, second, *_) = short.step(RUN_RIGHT), short.step(RUN_RIGHT)
+        longer, reward, *_ = long.step(RUN_RIGHT)
+        assert reward == first + second and np.array_equal(longer[-1], stack[-1])
+    assert reward > 0

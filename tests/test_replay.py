@@ -9,7 +9,15 @@ import gaex
 from gaex import storage
 from gaex.training.collector import Collector
 from gaex.training.replay import Replay
-from gaex.training.targets import double_q_target, dueling, generalized_advantages, max_q_target, n_step_return
+from gaex.training.targets import (
+    discount_lost_lives,
+    double_q_target,
+    dueling,
+    generalized_advantages,
+    max_q_target,
+    n_step_return,
+    stretch,
+)
 from toys import PixelCounter, Recorder
 
 CPU = torch.device("cpu")
@@ -169,6 +177,29 @@ def test_the_plain_target_takes_the_best_value():
     assert max_q_target(torch.tensor([1.0]), torch.tensor([0.5]), torch.tensor([[100.0, 8.0]])).tolist() == [51]
 
 
+def test_a_lost_life_cuts_positive_values_only():
+    values, lost = torch.tensor([[4.0, -4.0], [4.0, -4.0]]), torch.tensor([True, False])
+    assert discount_lost_lives(values, lost, 0.25).tolist() == [[1, -4], [4, -4]]
+
+
+def test_a_window_knows_whether_it_holds_a_lost_life():
+    replay, envs = (
+        Replay(20, 1, np.zeros((), int), np.zeros((), int), depth=1, max_steps=3, device=CPU),
+        np.zeros(6, int),
+    )
+    replay.start(envs[:1], envs[:1])
+    replay.add(envs, envs, envs, envs, envs, envs, life_lost=np.arange(6) == 3)
+    origins = np.stack((envs, np.arange(6)))
+    assert replay.batch(origins, 2).life_lost.tolist() == [False, False, True, True, False, False]
+
+
+def test_stretched_values_keep_a_plain_gradient():
+    outputs = torch.tensor([-0.5, 0.0, 2.0], requires_grad=True)
+    values = stretch(outputs, 8)
+    values.sum().backward()
+    assert values.tolist() == [-2.5, 0, 34] and outputs.grad.tolist() == [1, 1, 1]
+
+
 def test_dueling_by_hand():
     assert dueling(torch.tensor([[10.0]]), torch.tensor([[1.0, 3.0]])).tolist() == [[9, 11]]
 
@@ -194,7 +225,7 @@ def test_a_million_steps_take_under_8_gb():
 
 
 def test_sizes_that_cannot_work_are_refused(rng):
-    with pytest.raises(ValueError, match=r"needs 7658\.0 GB.*--buffer-size"):
+    with pytest.raises(ValueError, match=r"needs 7659\.0 GB.*--buffer-size"):
         atari_replay(10**9)
     with pytest.raises(ValueError, match=r"buffer_size.*at least 4096"):
         atari_replay(1000)

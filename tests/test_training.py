@@ -57,7 +57,7 @@ def side_game(monkeypatch):
 VAULT_DQN = (
     "--num-envs 16 --train-every 16 --batch-size 32 --buffer-size 4000 --learning-starts 500 --target-every 100 "
     "--n-step 2 --gamma 0.9 --advantage-scale 1 --epsilon-middle 0.1 --epsilon-decays 2e-3 5e-6 --longest-hold 1 "
-    "--total-timesteps 16000"
+    "--action-repeat 1 --total-timesteps 16000"
 )
 VAULT_PPO = (
     "--env-id Pong --num-envs 16 --num-steps 16 --epochs 1 --minibatches 8 --gamma 0.7 --gae-lambda 0.7 "
@@ -197,7 +197,7 @@ def test_presets_and_their_exceptions():
         (dqn_gaex, "--env-id Ventrue", "Did you mean 'Venture'"),
         (dqn_gaex, "--env-id CartPole-v1", "ppo_gaex.py"),
         (dqn_gaex, "--num-envs 0", "--num-envs"),
-        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 2366\.0 GB"),
+        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 2367\.0 GB"),
         (dqn_gaex, "--bonus simhsh", "Did you mean 'simhash'"),
         (dqn_gaex, "--device cuda:99", "no device"),
         (dqn_gaex, "--gamma 2", "--gamma"),

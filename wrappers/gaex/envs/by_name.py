@@ -1,6 +1,7 @@
 """Any environment from its name, as the scripts need it."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -150,6 +151,8 @@ def make_single(env_id: str, bonus: str, rules: Rules, **options: Any) -> gym.En
 
 def make_vector(env_id: str, num_envs: int, bonus: str, rules: Rules, threads: int | None) -> VectorEnv:
     """`make_single` for many environments, with same-step autoreset."""
+    if is_mario(env_id) or is_atari(env_id):
+        print(f"Starting {num_envs} games of {env_id}", file=sys.stderr)  # each takes a tenth of a second or more
     if is_mario(env_id):
         envs = vector.make_mario(env_id, num_envs, **rules.options(env_id, bonus))
     elif is_atari(env_id):

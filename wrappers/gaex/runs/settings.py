@@ -28,11 +28,13 @@ _BEFORE_VERSION_2 = {
         "network": "nature",
         "double_q": True,
         "advantage_scale": 1.0,
+        "value_stretch": 0.0,
         "smooth_target": False,
         "longest_hold": 1,
         "reward_share": 0.0,
         "reward_span": 100,
         "episodic_life": True,
+        "life_discount": 1.0,
         "max_frames": 108_000,
     }
 }
@@ -75,6 +77,7 @@ class RunArgs:
         *("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every"),
         "track",
     )
+    FRACTIONS: ClassVar = ("gamma", "gae_lambda", "reward_share", "life_discount")
     MAY_BE_ZERO: ClassVar = ("seed", "learning_starts", "total_timesteps")
 
     @classmethod
@@ -94,7 +97,7 @@ class RunArgs:
                 for number in value:
                     require_number(flag, number, 0)
             elif field.type in (float, float | None):
-                fraction = field.name in ("gamma", "gae_lambda", "reward_share") or field.name.startswith("epsilon")
+                fraction = field.name in self.FRACTIONS or field.name.startswith("epsilon")
                 require_number(flag, value, 0, 1 if fraction else float("inf"))
         if self.resume and self.run_dir is None:
             raise ValueError("--resume needs --run-dir, the folder of the run to carry on")

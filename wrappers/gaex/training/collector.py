@@ -65,7 +65,7 @@ class Collector:
         for env in self._all[ended]:
             arrived_at[env] = self._prepare(info["final_obs"][env][-1:])[0]
         codes = self.bonus.record(self._visits.rows(self.bonus, actions, step, ended))
-        self.replay.add(self._all, actions, rewards, terminated, arrived_at, codes)
+        self.replay.add(self._all, actions, rewards, terminated, arrived_at, codes, info.get("life_lost", False))
         self._finished = []
         if ended.any():
             self.replay.start(self._all[ended], frames[ended])

@@ -25,6 +25,7 @@ class Batch:
     rewards: torch.Tensor  # [B, n], zero past a window's end
     lengths: torch.Tensor  # [B]
     terminated: torch.Tensor  # [B], whether a window ends in a terminal state
+    life_lost: torch.Tensor  # [B], whether a life was lost inside a window
     next_states: torch.Tensor  # [B, depth, ...], at a window's end
     codes: Any  # [M, ...], the bonus's codes for the M steps that lie inside the windows
     places: torch.Tensor  # [M], where those steps lie in the flattened [B, n]
@@ -46,7 +47,7 @@ class Replay(Stateful):
         codes_on_device: keep codes with the frames and sample them as tensors, not as NumPy arrays.
     """
 
-    saved = ("written", "starts", "actions", "rewards", "terminated")
+    saved = ("written", "starts", "actions", "rewards", "terminated", "life_lost")
 
     def __init__(
         self,
@@ -64,12 +65,12 @@ class Replay(Stateful):
         require_count("buffer_size", capacity, num_envs * (depth + require_count("n_step", max_steps) + 2))
         self.slots, self.depth, self.max_steps = capacity // num_envs, depth, max_steps
         size = self.slots * num_envs
-        self.nbytes = size * (frame.nbytes + code.nbytes + 10)
+        self.nbytes = size * (frame.nbytes + code.nbytes + 11)
         self.device, self.home = device, _home(self.nbytes, capacity, device)
         self.frames = self._allocate(size, frame)
         self.codes: Any = self._allocate(size, code) if codes_on_device else np.zeros((size, *code.shape), code.dtype)
         self.written = np.zeros(num_envs, np.int64)
-        self.starts, self.terminated = np.zeros(size, bool), np.zeros(size, bool)
+        self.starts, self.terminated, self.life_lost = (np.zeros(size, bool) for _ in range(3))
         self.actions, self.rewards = np.zeros(size, np.int32), np.zeros(size, np.float32)
         self._rewarded, self._list_rewards_at = np.zeros(0, np.int64), 0
 
@@ -110,12 +111,14 @@ class Replay(Stateful):
         terminated: np.ndarray,
         frames: np.ndarray,
         codes: np.ndarray,
+        life_lost: np.ndarray | bool = False,
     ) -> None:
         """Adds steps, with the frames that they arrived at. `envs` is sorted, and repeats for a sequence."""
         if len(envs) >= self.slots and np.bincount(envs).max() >= self.slots:
             raise ValueError(f"An episode of {len(envs)} steps does not fit the replay: raise --buffer-size")
         index = self._append(envs, frames, False)
         self.actions[index], self.rewards[index], self.terminated[index] = actions, rewards, terminated
+        self.life_lost[index] = life_lost
         self._write(self.codes, index, codes)
 
     def _oldest(self) -> np.ndarray:
@@ -177,6 +180,7 @@ class Replay(Stateful):
             rewards=upload(np.where(inside, self.rewards[window], np.float32(0)), self.device),
             lengths=upload(lengths, self.device),
             terminated=upload(self.terminated[self._index(envs, times + lengths)], self.device),
+            life_lost=upload((inside & self.life_lost[window]).any(axis=1), self.device),
             next_states=self._stacks(envs, times + lengths),
             codes=self._read(self.codes, window[inside]),
             places=upload(np.flatnonzero(inside), self.device),
@@ -194,7 +198,8 @@ class Replay(Stateful):
         return super().state_dict() | {"frames": self._pieces(self.frames), "codes": self._pieces(self.codes)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
+        # Version 1 has no lost lives, as each of them ended an episode.
+        super().load_state_dict({"life_lost": np.zeros_like(self.life_lost), **state})
         for name in ("frames", "codes"):
             for piece, stored in zip(self._pieces(getattr(self, name)), state[name], strict=True):
                 piece[:] = torch.as_tensor(stored) if isinstance(piece, torch.Tensor) else np.asarray(stored)

@@ -32,6 +32,20 @@ def dueling(values: torch.Tensor, advantages: torch.Tensor) -> torch.Tensor:
     return values + advantages - advantages.mean(1, keepdim=True)
 
 
+def stretch(outputs: torch.Tensor, strength: float) -> torch.Tensor:
+    """z (1 + strength |z|), with the gradient of z itself.
+
+    The true gradient would give large values the most weight. Either way, the loss is least at the targets' mean.
+    """
+    fixed = outputs.detach()
+    return outputs.addcmul(fixed, fixed.abs(), value=strength)
+
+
+def discount_lost_lives(next_values: torch.Tensor, life_lost: torch.Tensor, share: float) -> torch.Tensor:
+    """Values [B, A], cut to `share` of themselves where `life_lost` [B]. Negative ones stay, or dying would pay."""
+    return torch.where(life_lost[:, None] & (next_values > 0), share * next_values, next_values)
+
+
 def generalized_advantages(
     rewards: np.ndarray,
     values: np.ndarray,

@@ -8,7 +8,7 @@ from gaex import _kernels
 from gaex.training.devices import reduced_precision
 
 TILES, TILE_PIXELS = 14 * 14, 3 * 3
-_SCALE = 1 / 32  # a power of two, which keeps the changes exact in bfloat16
+_SCALE = 1 / 2  # a power of two, which keeps the changes exact in bfloat16
 
 
 def tile_frames(frames: np.ndarray) -> np.ndarray:
@@ -43,11 +43,15 @@ class TileTrunk(nn.Module):
 
     background: torch.Tensor
 
-    def __init__(self, depth: int, bfloat16: bool, first: int = 32, second: int = 32) -> None:
+    def __init__(self, depth: int, bfloat16: bool, first: int = 16, second: int = 32) -> None:
         super().__init__()
         self.reduced, self.outputs = bfloat16, TILES // 4 * second
         self.tile = nn.Linear(depth * TILE_PIXELS, first, bias=False)
         self.square = nn.Linear(4 * first, second, bias=False)
+        with torch.no_grad():
+            # Adam's steps have a fixed size, so smaller weights learn faster. The inputs' scale makes up for them.
+            self.tile.weight /= 4
+            self.square.weight /= 4
         self.register_buffer("background", torch.zeros(TILES, TILE_PIXELS, dtype=torch.uint8))
 
     def fit_background(self, stacks: torch.Tensor) -> None:

@@ -152,7 +152,7 @@ class AtariGames(Emulators):
         first_frames = view.pop("frame")
         self._frames = deque((first_frames.copy() for _ in range(STACK_DEPTH)), STACK_DEPTH)
         self._scores, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
-        return self._present(view)
+        return self._present(view, np.zeros(self.num_envs, bool))
 
     def _send(self, actions: np.ndarray) -> None:
         self._games.send(actions)
@@ -160,18 +160,21 @@ class AtariGames(Emulators):
     def _recv(self) -> Step:
         view, points, over, truncated, last_views = self._games.recv()
         finished = over | truncated
-        terminated = over | (self._episodic_life & ~finished & (view["lives"] < self._lives))
+        life_lost = ~finished & (view["lives"] < self._lives)
+        terminated = over | (self._episodic_life & life_lost)
         self._frames.append(view.pop("frame"))
         self._scores += points
         self._lengths += 1
         ended = terminated | truncated
         endings = self._end_episodes(view, last_views, ended, finished) if ended.any() else {}
-        stacks, info = self._present(view)
+        stacks, info = self._present(view, life_lost & ~ended)
         return stacks, points.clip(-1, 1) if self._clip_rewards else points, terminated, truncated, info | endings
 
-    def _present(self, view: View) -> tuple[np.ndarray, dict[str, Any]]:
+    def _present(self, view: View, life_lost: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         self._lives = view["lives"].copy()
-        return np.stack(self._frames, axis=1), _with_masks(view, np.ones(self.num_envs, bool))
+        return np.stack(self._frames, axis=1), _with_masks(
+            view | {"life_lost": life_lost}, np.ones(self.num_envs, bool)
+        )
 
     def _end_episodes(
         self, view: View, last_views: list[View], ended: np.ndarray, finished: np.ndarray
