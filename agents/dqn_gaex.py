@@ -22,7 +22,7 @@ from gaex.machine import usable_cores
 from gaex.runs.run import Run
 from gaex.runs.settings import GameArgs, ReplayArgs, launch
 from gaex.training.collector import Collector
-from gaex.training.devices import Captured, fast_bfloat16, prepare_device, reduced_precision, share_cores
+from gaex.training.devices import Captured, fast_bfloat16, leave_cores_to_emulators, prepare_device, reduced_precision
 from gaex.training.exploration import RandomActions
 from gaex.training.networks import NatureTrunk
 from gaex.training.optimizers import make_follower, make_optimizer
@@ -41,7 +41,7 @@ class Args(ReplayArgs, GameArgs):
     preset: Literal["lean", "fast", "paper"] = "lean"
     """other defaults than those shown here. fast: the paper's network in large batches, for a GPU; paper: Tables 2
     and 3 as published"""
-    total_timesteps: int = 7_500_000
+    total_timesteps: int = 5_000_000
     """agent steps to train for, at 4 frames each"""
     num_envs: int = 32
     """games played at once"""
@@ -232,7 +232,7 @@ def train(args: Args) -> Path:
     cores = args.threads or usable_cores()
     device = prepare_device(args.device, args.seed, cores)
     if args.network == "tiles" and device.type == "cpu":
-        cores = share_cores(cores)
+        leave_cores_to_emulators(cores)
     rng = np.random.default_rng(args.seed)
     envs: Any = make_vector(args.env_id, args.num_envs, args.bonus, args.rules(), cores)
     with closing(envs):

@@ -8,7 +8,7 @@ from torch import nn
 
 from gaex.runs.evaluate import evaluate
 from gaex.runs.run import load_checkpoint
-from gaex.training.devices import share_cores
+from gaex.training.devices import leave_cores_to_emulators
 from gaex.training.exploration import RandomActions
 from gaex.training.optimizers import make_follower
 from gaex.training.tiles import TileTrunk, tile_changes, tile_changes_on_cpu, tile_frames
@@ -95,10 +95,11 @@ def test_a_target_follows_part_or_all_of_the_way():
     assert torch.equal(target.weight, network.weight)
 
 
-@pytest.mark.parametrize(("cores", "torchs", "emulators"), [(1, 1, 1), (2, 1, 1), (5, 2, 3), (16, 4, 12)])
-def test_torch_and_the_emulators_share_the_cores(cores, torchs, emulators):
+@pytest.mark.parametrize(("cores", "threads"), [(1, 1), (2, 1), (8, 2), (64, 4)])
+def test_torch_leaves_most_cores_to_the_emulators(cores, threads):
     try:
-        assert (share_cores(cores), torch.get_num_threads()) == (emulators, torchs)
+        leave_cores_to_emulators(cores)
+        assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(1)
 

@@ -27,13 +27,9 @@ def prepare_device(name: str, seed: int, threads: int | None) -> torch.device:
     return device
 
 
-def share_cores(cores: int) -> int:
-    """Gives torch half of the cores, and returns the rest, for the emulators.
-
-    It suits a network that costs about what they do. On one core, each side would keep interrupting the other.
-    """
-    torch.set_num_threads(max(1, min(cores // 2, _MOST_USEFUL_THREADS)))
-    return max(1, cores - torch.get_num_threads())
+def leave_cores_to_emulators(cores: int) -> None:
+    """Keeps torch to a quarter of the cores. With a small network, more threads only spin against the emulators'."""
+    torch.set_num_threads(max(1, min(cores // 4, _MOST_USEFUL_THREADS)))
 
 
 def fast_bfloat16(device: torch.device) -> bool:
