@@ -18,7 +18,7 @@ from gaex.runs.run import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
 from gaex.training.optimizers import make_optimizer
-from toys import InTurn, Side, Vault
+from toys import DeepVault, InTurn, Side, Vault
 
 TINY_DQN = "--num-envs 2 --buffer-size 2000 --learning-starts 40 --batch-size 8 --train-every 16 --log-every 1"
 TINY_PPO = "--num-envs 2 --num-steps 32 --minibatches 2 --epochs 1"
@@ -57,7 +57,7 @@ def side_game(monkeypatch):
 VAULT_DQN = (
     "--num-envs 16 --train-every 16 --batch-size 32 --buffer-size 4000 --learning-starts 500 --target-every 100 "
     "--n-step 2 --gamma 0.9 --advantage-scale 1 --epsilon-middle 0.1 --epsilon-decays 2e-3 5e-6 --longest-hold 1 "
-    "--action-repeat 1 --total-timesteps 16000"
+    "--action-repeat 1 --double-q --value-stretch 0 --total-timesteps 16000"
 )
 VAULT_PPO = (
     "--env-id Pong --num-envs 16 --num-steps 16 --epochs 1 --minibatches 8 --gamma 0.7 --gae-lambda 0.7 "
@@ -65,9 +65,11 @@ VAULT_PPO = (
 )
 
 
-@pytest.mark.parametrize(("script", "flags"), [(dqn_gaex, VAULT_DQN), (ppo_gaex, VAULT_PPO)], ids=["dqn", "ppo"])
-def test_only_the_bonus_finds_a_hidden_reward(monkeypatch, tmp_path, script, flags):
-    in_place_of_atari(monkeypatch, Vault)
+@pytest.mark.parametrize(
+    ("script", "game", "flags"), [(dqn_gaex, DeepVault, VAULT_DQN), (ppo_gaex, Vault, VAULT_PPO)], ids=["dqn", "ppo"]
+)
+def test_only_the_bonus_finds_a_hidden_reward(monkeypatch, tmp_path, script, game, flags):
+    in_place_of_atari(monkeypatch, game)
     found = {name: returns(train(script, tmp_path / name, f"{flags} --bonus {name}")) for name in ("gaex", "none")}
     assert found["gaex"][-300:].mean() > 0.4 and found["none"][-300:].mean() < 0.02
 
@@ -131,7 +133,8 @@ def test_every_state_bonus_trains_on_the_chain(tmp_path, bonus):
 @pytest.mark.parametrize(("script", "tiny"), [(dqn_gaex, TINY_DQN), (ppo_gaex, TINY_PPO)])
 def test_mario_trains_without_rewards(tmp_path, script, tiny):
     flags = f"--env-id SuperMarioBros-1-1 --mario-actions right --extrinsic-weight 0 --total-timesteps 300 {tiny}"
-    rows = train(script, tmp_path, flags + (" --epsilon-start 1 --epsilon-middle 1" if script is dqn_gaex else ""))
+    randomly = " --epsilon-start 1 --epsilon-middle 1 --longest-hold 1 --total-timesteps 600"
+    rows = train(script, tmp_path, flags + (randomly if script is dqn_gaex else ""))
     assert rows and all(float(row["furthest"]) > 200 and row["stages"] == "0" for row in rows)
 
 
@@ -162,6 +165,7 @@ def test_a_best_game_is_replayed_newest_first(side_game, tmp_path, monkeypatch):
     batches, batch = [], dqn_gaex.Replay.batch
     monkeypatch.setattr(dqn_gaex.Replay, "batch", lambda *args: batches.append(args[1]) or batch(*args))
     flags = "--replay-best --num-envs 1 --buffer-size 500 --learning-starts 9999 --batch-size 10 --total-timesteps 205"
+    flags += " --action-repeat 1"
     scores = returns(train(dqn_gaex, tmp_path, flags))
     records = [game for game in range(1, 20) if scores[game] > scores[:game].max()]
     assert records and [times.tolist() for _, times in batches] == [

@@ -112,6 +112,12 @@ class Vault(gym.Env):
         return frame
 
 
+class DeepVault(Vault):
+    """Eight doors, and one game in 130,000. A learner with a replay would make the most of one lucky game."""
+
+    CODE, STEPS = (*Vault.CODE, 4, 1), 10
+
+
 class InTurn(gym.vector.SyncVectorEnv):
     """Gives plain environments the emulators' `send` and `recv`."""
 
