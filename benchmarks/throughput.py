@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,6 +29,7 @@ from gaex.runs.settings import brief_errors
 from timing import Result, Work, machine, race, summarize
 
 BONUSES = ("GAEXBonus", "RNDBonus", "SimHashBonus")
+Part = Literal["single", "vector", "sb3", "kernels", "tiles", "cores", "rllte", "import"]
 Race = tuple[str, dict[str, Work]]
 
 
@@ -142,7 +144,7 @@ def played(count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([step[0] for step in steps]), np.stack([step[4]["screen"] for step in steps])
 
 
-def batches(function: Callable[[np.ndarray], Any], inputs: np.ndarray, size: int) -> Work:
+def batches(function: Callable[[Any], Any], inputs: Any, size: int) -> Work:
     parts = np.split(inputs, len(inputs) // size)
 
     def work() -> int:
@@ -174,6 +176,24 @@ def kernel_races() -> Iterator[Race]:
                 f"{title}, batch {size}",
                 {"NumPy": batches(theirs, inputs, size), "gaex": batches(ours, inputs, size)},
             )
+
+
+def tile_races() -> Iterator[Race]:
+    import torch
+
+    from gaex.training.tiles import tile_changes, tile_changes_on_cpu, tile_frames
+
+    torch.set_num_threads(1)
+    stacks = torch.as_tensor(np.stack([tile_frames(stack) for stack in played(256)[0]]))
+    for size in (32, 128):
+        ways = {"torch": tile_changes, "gaex": tile_changes_on_cpu}
+        yield (
+            f"The lean network's input, batch {size}",
+            {
+                name: batches(partial(way, background=stacks[0, 0], dtype=torch.bfloat16), stacks, size)
+                for name, way in ways.items()
+            },
+        )
 
 
 def core_races() -> Iterator[Race]:
@@ -236,7 +256,7 @@ def draw(results: list[Result], path: Path) -> None:
 
 def main(
     env_id: str = "Venture",
-    parts: tuple[Literal["single", "vector", "sb3", "kernels", "cores", "rllte", "import"], ...] = ("single", "vector"),
+    parts: tuple[Part, ...] = ("single", "vector"),
     num_envs: tuple[int, ...] = (16,),
     seconds: float = 0.3,
     rounds: int = 9,
@@ -262,6 +282,7 @@ def main(
         "vector": lambda stack: (vector_race(env_id, count, stack) for count in num_envs),
         "sb3": lambda stack: (sb3_race(env_id, count, stack) for count in num_envs),
         "kernels": lambda stack: kernel_races(),
+        "tiles": lambda stack: tile_races(),
         "cores": lambda stack: core_races(),
         "rllte": lambda stack: rllte_races(),
     }

@@ -148,7 +148,10 @@ def main(
             (
                 f"DQN on {env_id}, with the default flags",
                 20_000,
-                {"its emulators alone": partial(emulators, f"--env-id {env_id}")},
+                {
+                    f"{count} emulators alone": partial(emulators, f"--env-id {env_id} --num-envs {count}")
+                    for count in (32, 256)
+                },
                 {"dqn_gaex.py": partial(ours, "dqn_gaex", f"--env-id {env_id}")},
             )
         ],

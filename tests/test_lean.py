@@ -11,7 +11,6 @@ from gaex.runs.run import load_checkpoint
 from gaex.training.devices import leave_cores_to_emulators
 from gaex.training.exploration import RandomActions
 from gaex.training.optimizers import make_follower
-from gaex.training.tiles import TileTrunk, tile_changes, tile_changes_on_cpu, tile_frames
 from test_tiles import random_tiles
 from test_training import TINY_DQN, in_place_of_atari, train, weights
 from toys import Side
