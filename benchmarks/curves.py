@@ -17,6 +17,7 @@ from gaex.envs.by_name import frames_per_step
 from gaex.runs.records import WINDOW, find_runs
 from gaex.runs.settings import brief_errors
 
+Curves = dict[tuple[str, str, int], list[tuple[float, float]]]  # frames and scores, by game, bonus and seed
 POINTS = 24
 STYLES = {
     "gaex": {"label": "GAEX bonus", "color": "#0072b2"},
@@ -25,35 +26,48 @@ STYLES = {
 }
 
 
+def read(table: Path) -> Curves:
+    curves: Curves = defaultdict(list)
+    with table.open(newline="", encoding="utf-8-sig") as file:
+        for row in csv.DictReader(file):
+            curves[row["game"], row["bonus"], int(row["seed"])].append((float(row["frames"]), float(row["score"])))
+    return curves
+
+
 def keep(runs: Path, table: Path, /) -> None:
-    """Writes each finished run's score, the mean of its last 100 games, at evenly spaced frames."""
-    rows = [["game", "bonus", "seed", "frames", "score"]]
+    """Adds each finished run's score, the mean of its last 100 games, at evenly spaced frames.
+
+    The table keeps its other runs, so a sweep can be done in parts.
+    """
+    curves = read(table) if table.exists() else {}
     for record in find_runs([runs]):
         if record.finished:
             game, bonus, seed, total = (record.config[name] for name in ("env_id", "bonus", "seed", "total_timesteps"))
             steps = np.linspace(0, total, POINTS + 1)[1:]
-            for step, score in zip(steps, record.running_mean("return", steps), strict=True):
-                if np.isfinite(score):
-                    rows.append([game, bonus, seed, f"{step * frames_per_step(game):.0f}", f"{score:.5g}"])
+            points = zip(steps * frames_per_step(game), record.running_mean("return", steps), strict=True)
+            curves[game, bonus, seed] = [(frames, score) for frames, score in points if np.isfinite(score)]
     with table.open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
+        rows = csv.writer(file, lineterminator="\n")
+        rows.writerow(("game", "bonus", "seed", "frames", "score"))
+        for run, curve in sorted(curves.items()):
+            rows.writerows((*run, f"{frames:.0f}", f"{score:.5g}") for frames, score in curve)
 
 
 def draw(table: Path, picture: Path, /, games: tuple[str, ...] = ()) -> None:
     """Draws a panel for each game, or for those named, with a line for each run."""
-    curves: dict[str, dict[tuple[str, str], list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
-    with table.open(newline="", encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
-            curves[row["game"]][row["bonus"], row["seed"]].append((float(row["frames"]) / 1e6, float(row["score"])))
-    games = games or tuple(curves)
+    curves = read(table)
+    known = sorted({game for game, _, _ in curves})
+    games = games or tuple(known)
     figure, lines = Figure((4.4 * len(games), 3.4), layout="constrained"), {}
     for axes, game in zip(figure.subplots(1, len(games), squeeze=False)[0], games, strict=True):
-        require_choice("game", game, curves)
+        require_choice("game", game, known)
         axes.set(title=game, xlabel="frames, in millions", ylabel=f"mean score of the last {WINDOW} games")
         axes.grid(alpha=0.3)
-        for (bonus, _), points in curves[game].items():
-            style = STYLES.get(bonus, {"label": bonus, "color": "#cc79a7"})
-            (lines[style["label"]],) = axes.plot(*zip(*sorted(points), strict=True), **style)
+        for (played, bonus, _), curve in curves.items():
+            if played == game:
+                frames, scores = np.array(sorted(curve)).T
+                style = STYLES.get(bonus, {"label": bonus, "color": "#cc79a7"})
+                (lines[style["label"]],) = axes.plot(frames / 1e6, scores, **style)
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=len(lines), frameon=False)
     figure.savefig(picture, dpi=110)
 

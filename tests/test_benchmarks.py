@@ -62,6 +62,12 @@ def test_curves_are_kept_and_drawn(tmp_path):
     assert len(rows) == 25 and (rows[12], rows[17], rows[24]) == tuple(
         f"Pong,gaex,3,{point}" for point in ("480,0", "680,5", "960,10")
     )
+    fake_run(tmp_path / "later", np.ones(240), env_id="Venture", seed=3, total_timesteps=240)
+    (tmp_path / "later/finished").touch()
+    for _ in range(2):
+        curves.keep(tmp_path / "later", tmp_path / "kept.csv")
+    both = (tmp_path / "kept.csv").read_text().splitlines()
+    assert len(both) == 49 and both[:25] == rows and both[-1] == "Venture,gaex,3,960,1"
     curves.draw(tmp_path / "kept.csv", tmp_path / "kept.png")
     assert (tmp_path / "kept.png").stat().st_size > 5000
 
