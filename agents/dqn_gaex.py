@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex.envs.by_name import Rules, is_atari, make_single, make_vector
+from gaex.envs.by_name import is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
 from gaex.machine import usable_cores
 from gaex.runs.run import Run
@@ -107,10 +107,10 @@ class Args(ReplayArgs, GameArgs):
         settings = PRESETS[typed.preset] | (MARIO if is_mario(typed.env_id) else {})
         return cls(**settings, dueling=typed.preset == "lean" or "freeway" not in typed.env_id.lower())
 
-    def rules(self) -> Rules:
-        return Rules(
-            self.sticky_actions, self.mario_actions, self.max_frames, self.episodic_life, 4 * self.action_repeat
-        )
+    def rules(self) -> dict[str, Any]:
+        """Options of `make_atari` or `make_mario`."""
+        rules = {"episodic_life": self.episodic_life, "frame_skip": 4 * self.action_repeat}
+        return rules if is_mario(self.env_id) else rules | {"max_frames": self.max_frames}
 
     def check(self) -> None:
         super().check()
@@ -225,7 +225,7 @@ def make_update(network: QNetwork, optimizer: torch.optim.Optimizer, double_q: b
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args.env_id, args.bonus, args.rules(), **options)
+    return make_single(args.env_id, args.bonus, args.sticky_actions, args.mario_actions, **args.rules(), **options)
 
 
 def train(args: Args) -> Path:
@@ -234,7 +234,9 @@ def train(args: Args) -> Path:
     if args.network == "tiles" and device.type == "cpu":
         leave_cores_to_emulators(cores)
     rng = np.random.default_rng(args.seed)
-    envs: Any = make_vector(args.env_id, args.num_envs, args.bonus, args.rules(), cores)
+    envs: Any = make_vector(
+        args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, cores, **args.rules()
+    )
     with closing(envs):
         action_count, prepare = int(envs.single_action_space.n), PREPARE[args.network]
         bonus = args.make_bonus(declared(envs, "feature_dim"))

@@ -131,11 +131,11 @@ class Agent(nn.Module):
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args.env_id, args.bonus, args.rules(), **options)
+    return make_single(args.env_id, args.bonus, args.sticky_actions, args.mario_actions, **options)
 
 
 def train(args: Args) -> Path:
-    games = make_vector(args.env_id, args.num_envs, args.bonus, args.rules(), args.threads)
+    games = make_vector(args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, args.threads)
     with closing(games):
         bonus = args.make_bonus(VectorVisits(games).width)
         envs = gaex.vector.AddBonus(games, bonus, extrinsic_weight=args.extrinsic_weight)

@@ -17,7 +17,7 @@ import gaex
 from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count
 from gaex.envs.atari import POSITION_IN_RAM
-from gaex.envs.by_name import Rules, make_single
+from gaex.envs.by_name import make_single
 from gaex.runs.coverage import cell_keys
 from gaex.runs.figures import room_maps
 from gaex.runs.report import text_table
@@ -37,7 +37,7 @@ class Play:
 
 def play_randomly(env_id: str, bonus: str, steps: int, seed: int) -> Play:
     chain = re.fullmatch(r"(?i)chain-?(\d+)", env_id)
-    env = gaex.ChainMDP(int(chain[1])) if chain else make_single(env_id, bonus, Rules())
+    env = gaex.ChainMDP(int(chain[1])) if chain else make_single(env_id, bonus)
     # A MiniGrid cell is a state only within one layout, so every episode there gets the same.
     layout = seed if hasattr(env.unwrapped, "agent_pos") else None
     if "cell" not in env.reset(seed=seed)[1]:

@@ -120,7 +120,7 @@ def sb3_ppo(env_id: str, watch: Stopwatch) -> float:
 def emulators(flags: str, watch: Stopwatch) -> float:
     """The games of a DQN run, under random actions, on all cores."""
     args = find_script("dqn_gaex").Args.parse(flags.split())
-    work = stepping(gaex.vector.make_atari(args.env_id, args.num_envs, **args.rules().options(args.env_id, "none")))
+    work = stepping(gaex.vector.make_atari(args.env_id, args.num_envs, **args.rules()))
     rate_of(work, 1)
     return args.action_repeat * rate_of(work, watch.seconds)
 

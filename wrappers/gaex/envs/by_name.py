@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gaex import vector
 from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count
-from gaex.envs.atari import MAX_FRAMES, make_atari, rom_name, title_of
+from gaex.envs.atari import make_atari, rom_name, title_of
 from gaex.envs.lives import FRAME_SKIP
 from gaex.envs.mario import is_mario, make_mario, stage_of
 from gaex.flattening import has_image
@@ -119,45 +118,39 @@ def make_scored(env_id: str, **options: Any) -> gym.Env:
     return gym.wrappers.RecordEpisodeStatistics(make_gym(env_id, **options))
 
 
-@dataclass(frozen=True)
-class Rules:
-    """How a console's game is played. Other environments have rules of their own."""
-
-    sticky_actions: float = 0.0
-    mario_actions: str = "simple"
-    max_frames: int = MAX_FRAMES
-    episodic_life: bool = True
-    frame_skip: int = FRAME_SKIP
-
-    def options(self, env_id: str, bonus: str) -> dict[str, Any]:
-        """For `make_atari` or `make_mario`."""
-        screen = find_bonus(bonus).reads == "bass"
-        shared = {"episodic_life": self.episodic_life, "frame_skip": self.frame_skip, "screen": screen}
-        if is_mario(env_id):
-            return shared | {"actions": self.mario_actions}
-        return shared | {"sticky_actions": self.sticky_actions, "max_frames": self.max_frames}
-
-
-def make_single(env_id: str, bonus: str, rules: Rules, **options: Any) -> gym.Env:
+def make_single(
+    env_id: str, bonus: str, sticky_actions: float = 0.0, mario_actions: str = "simple", **options: Any
+) -> gym.Env:
     """One environment, with the features that `bonus` reads and whole games' scores in `info["episode"]`."""
+    screen = find_bonus(bonus).reads == "bass"
     if is_mario(env_id):
-        env = make_mario(env_id, **rules.options(env_id, bonus) | options)
+        env = make_mario(env_id, actions=mario_actions, screen=screen, **options)
     elif is_atari(env_id):
-        env = make_atari(env_id, **rules.options(env_id, bonus) | options)
+        env = make_atari(env_id, sticky_actions=sticky_actions, screen=screen, **options)
     else:
         env = make_scored(env_id, **options)
     return _with_features(env, env.observation_space, FEATURES, bonus)
 
 
-def make_vector(env_id: str, num_envs: int, bonus: str, rules: Rules, threads: int | None) -> VectorEnv:
+def make_vector(
+    env_id: str,
+    num_envs: int,
+    bonus: str,
+    sticky_actions: float,
+    mario_actions: str,
+    threads: int | None,
+    **options: Any,
+) -> VectorEnv:
     """`make_single` for many environments, with same-step autoreset."""
     if is_mario(env_id) or is_atari(env_id):
         print(f"Starting {num_envs} games of {env_id}", file=sys.stderr)  # each takes a tenth of a second or more
+    screen = find_bonus(bonus).reads == "bass"
     if is_mario(env_id):
-        envs = vector.make_mario(env_id, num_envs, **rules.options(env_id, bonus))
+        envs = vector.make_mario(env_id, num_envs, actions=mario_actions, screen=screen, **options)
     elif is_atari(env_id):
-        envs = vector.make_atari(env_id, num_envs, cells=True, threads=threads, **rules.options(env_id, bonus))
+        options |= {"screen": screen, "cells": True, "threads": threads}
+        envs = vector.make_atari(env_id, num_envs, sticky_actions=sticky_actions, **options)
     else:
-        factories = [partial(make_scored, env_id)] * require_count("num_envs", num_envs)
+        factories = [partial(make_scored, env_id, **options)] * require_count("num_envs", num_envs)
         envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
     return _with_features(envs, envs.single_observation_space, vector.features.FEATURES, bonus)

@@ -16,7 +16,7 @@ import tyro
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
 from gaex.checks import require_count, require_number
-from gaex.envs.by_name import Rules, standard_name
+from gaex.envs.by_name import standard_name
 from gaex.runs.layout import CONFIG
 
 CONFIG_VERSION = 2
@@ -181,9 +181,6 @@ class GameArgs(RunArgs):
     """Mario: right, simple or complex"""
     bfloat16: bool = True
     """run the convolutional network in bfloat16, where the hardware has it"""
-
-    def rules(self) -> Rules:
-        return Rules(self.sticky_actions, self.mario_actions)
 
 
 def read_config(folder: str | Path) -> dict[str, Any]:
