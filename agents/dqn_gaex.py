@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +19,7 @@ from torch import nn
 from gaex.envs.by_name import is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
 from gaex.machine import usable_cores
+from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction, Within
 from gaex.runs.run import Run
 from gaex.runs.settings import GameArgs, ReplayArgs, launch
 from gaex.training.collector import Collector
@@ -41,65 +42,65 @@ class Args(ReplayArgs, GameArgs):
     preset: Literal["lean", "fast", "paper"] = "lean"
     """other defaults than those shown here. fast: the paper's network in large batches, for a GPU; paper: Tables 2
     and 3 as published"""
-    total_timesteps: int = 5_000_000
+    total_timesteps: CountOrZero = 5_000_000
     """agent steps to train for, at 4 frames each"""
-    num_envs: int = 32
+    num_envs: Count = 32
     """games played at once"""
-    action_repeat: int = 2
+    action_repeat: Annotated[int, Within(1, 15)] = 2
     """steps that each chosen action lasts, which make one move. Its bonus is paid once for each of them"""
     episodic_life: bool = False
     """a lost life ends the episode"""
-    life_discount: float = 0.3
+    life_discount: Fraction = 0.3
     """where it does not, what follows a lost life is worth this share of its value"""
-    max_frames: int = 18_000
+    max_frames: Count = 18_000
     """Atari: a game is cut off after this many frames"""
     network: Literal["tiles", "nature"] = "tiles"
     """tiles: a small network on 42×42 pixels; nature: the paper's, on 84×84"""
     dueling: bool = True
     """separate value and advantage streams (fast and paper turn this off on Freeway)"""
-    advantage_scale: float = 0.3
+    advantage_scale: Amount = 0.3
     """multiplies the advantage stream; below 1 it learns more slowly than the value, and with less noise"""
-    value_stretch: float = 8.0
+    value_stretch: Amount = 8.0
     """Q is z (1 + stretch |z|) for the network's output z, so small values, far from any reward, have small errors"""
-    buffer_size: int = 500_000
+    buffer_size: Count = 500_000
     """moves that the replay holds, at 2.4 kB each, or 7.7 kB under the nature network"""
-    learning_starts: int = 10_000
+    learning_starts: CountOrZero = 10_000
     """steps before the first update"""
-    batch_size: int = 128
+    batch_size: Count = 128
     """windows in an update"""
-    train_every: int = 64
+    train_every: Count = 64
     """steps between updates"""
-    reward_share: float = 0.125
+    reward_share: Fraction = 0.125
     """the share of a batch that is drawn from the moves before a positive reward"""
-    reward_span: int = 50
+    reward_span: Count = 50
     """how many moves before the reward those may lie"""
     replay_best: bool = False
     """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
-    gamma: float = 0.98
+    gamma: Fraction = 0.98
     """the discount for each move"""
-    n_step: int = 12
+    n_step: Count = 12
     """each window's length is drawn from 1 to this many moves"""
     double_q: bool = False
     """the online network chooses the action that the target network prices"""
-    target_every: int = 3_000
+    target_every: Count = 3_000
     """steps between copies to the target network"""
     smooth_target: bool = True
     """in place of copies, the target is a running average of the network over --target-every steps"""
     optimizer: Literal["adam", "rmsprop"] = "adam"
     """rmsprop is centred, with a decay of 0.95"""
-    learning_rate: float = 6e-4
+    learning_rate: Amount = 6e-4
     """the optimiser's step size"""
-    optimizer_epsilon: float = 1e-5
+    optimizer_epsilon: Amount = 1e-5
     """added outside the square root, as torch does"""
-    epsilon_start: float = 1.0
+    epsilon_start: Fraction = 1.0
     """the first chance of a random action (0.02 throughout on Mario)"""
-    epsilon_middle: float = 0.01
+    epsilon_middle: Fraction = 0.01
     """where its first, steep fall ends"""
-    epsilon_end: float = 0.002
+    epsilon_end: Fraction = 0.002
     """where its second fall ends"""
-    epsilon_decays: tuple[float, float] = (1e-5, 1e-8)
+    epsilon_decays: tuple[Amount, Amount] = (1e-5, 1e-8)
     """what each step of training takes off that chance, in the first fall and the second"""
-    longest_hold: int = 50
+    longest_hold: Count = 50
     """a random action is held for n moves, up to this many, with a chance in proportion to 1/n²"""
 
     @classmethod

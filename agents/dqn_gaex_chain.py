@@ -18,6 +18,7 @@ from gaex.envs.by_name import CHAIN, is_atari, make_scored, require_state_bonus
 from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import is_mario
 from gaex.flattening import Flattener
+from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction
 from gaex.runs.run import Run
 from gaex.runs.settings import ReplayArgs, launch
 from gaex.training.devices import prepare_device
@@ -33,37 +34,37 @@ class Args(ReplayArgs):
 
     env_id: str = CHAIN
     """ChainMDP, or a Gymnasium id with discrete actions"""
-    chain_length: int = 30
+    chain_length: Count = 30
     """the number of states"""
     shuffle_actions: bool = False
     """give each state its own meaning for the two actions"""
     preset: Literal["fast", "paper"] = "fast"
     """paper: Tables 2 and 3 as published, in place of the defaults shown here"""
-    total_timesteps: int = 0
+    total_timesteps: CountOrZero = 0
     """agent steps to train for (0: on the chain, until 1,000 updates after ε reaches 0; elsewhere 200,000)"""
     device: str = "cpu"
     """auto, cpu, cuda or cuda:N; batches this small are done sooner than they reach a GPU"""
-    threads: int | None = 1
+    threads: Count | None = 1
     """CPU threads for torch"""
-    num_envs: int = 1
+    num_envs: Count = 1
     """episodes played between updates"""
-    buffer_size: int = 10_000
+    buffer_size: Count = 10_000
     """steps that the replay holds"""
-    learning_starts: int = 500
+    learning_starts: CountOrZero = 500
     """steps before the first update"""
-    batch_size: int = 128
+    batch_size: Count = 128
     """windows in an update"""
-    learning_rate: float = 0.001
+    learning_rate: Amount = 0.001
     """Adam's step size"""
-    gamma: float = 0.99
+    gamma: Fraction = 0.99
     """the discount (1 - 1/N on chains beyond 100 states)"""
-    n_step: int = 10
+    n_step: Count = 10
     """steps in a window (N/10 on chains beyond 100 states)"""
-    target_every: int = 10
+    target_every: Count = 10
     """updates between copies to the target network"""
-    epsilon_start: float = 0.5
+    epsilon_start: Fraction = 0.5
     """the first chance of a random action"""
-    epsilon_decay: float = 0.000125
+    epsilon_decay: Fraction = 0.000125
     """what each update takes off that chance, down to 0"""
 
     @classmethod

@@ -19,6 +19,7 @@ from torch import nn
 import gaex
 from gaex.envs.by_name import CHAIN, is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
+from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction
 from gaex.runs.run import Run
 from gaex.runs.settings import GameArgs, launch
 from gaex.training.devices import Captured, fast_bfloat16, prepare_device
@@ -37,29 +38,29 @@ class Args(GameArgs):
 
     env_id: str = "CartPole-v1"
     """a Gymnasium id, an Atari game or SuperMarioBros"""
-    total_timesteps: int = 500_000
+    total_timesteps: CountOrZero = 500_000
     """agent steps to train for (10M on Atari and Mario)"""
-    num_envs: int = 16
+    num_envs: Count = 16
     """environments played at once"""
-    num_steps: int = 128
+    num_steps: Count = 128
     """steps in each environment between updates"""
-    minibatches: int = 8
+    minibatches: Count = 8
     """gradient steps in an epoch (4 on Atari and Mario)"""
-    epochs: int = 4
+    epochs: Count = 4
     """passes over each rollout"""
-    learning_rate: float = 1e-3
+    learning_rate: Amount = 1e-3
     """Adam's step size (2.5e-4 on Atari and Mario)"""
-    gamma: float = 0.99
+    gamma: Fraction = 0.99
     """the discount"""
-    gae_lambda: float = 0.95
+    gae_lambda: Fraction = 0.95
     """the advantage estimate's λ"""
-    clip_range: float = 0.2
+    clip_range: Amount = 0.2
     """how far the probability ratio may move (0.1 on Atari and Mario)"""
-    entropy_weight: float = 0.01
+    entropy_weight: Amount = 0.01
     """the weight of the policy's entropy in the loss"""
-    value_weight: float = 0.5
+    value_weight: Amount = 0.5
     """the weight of the value's error in the loss"""
-    max_grad_norm: float = 0.5
+    max_grad_norm: Amount = 0.5
     """gradients are scaled down to this norm"""
 
     @classmethod

@@ -2,8 +2,10 @@
 
 import copy
 import csv
+import dataclasses
 import json
 from functools import partial
+from typing import Annotated
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +16,7 @@ from torch import nn
 
 import gaex
 from gaex.bonuses.registry import BONUSES
+from gaex.runs.bounds import Within
 from gaex.runs.run import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
@@ -173,6 +176,19 @@ def test_a_best_game_is_replayed_newest_first(side_game, tmp_path, monkeypatch):
     ]
 
 
+def test_a_researchers_own_flags_have_only_the_bounds_that_they_declare():
+    @dataclasses.dataclass
+    class Args(ppo_gaex.Args):
+        target_entropy: float = -1.0
+        warmup: int = 0
+        widths: tuple[Annotated[int, Within(8, 64)], ...] = (8,)
+
+    args = Args.parse(["--widths", "8", "64"])
+    assert (args.target_entropy, args.warmup, args.widths) == (-1, 0, (8, 64))
+    with pytest.raises(ValueError, match="--widths must be a whole number from 8 to 64, not 65"):
+        Args.parse(["--widths", "8", "65"])
+
+
 def test_names_get_one_spelling():
     typed = ["montezuma's revenge ", "ALE/Blackjack-v5", "Blackjack-v1", "super mario bros 1-2"]
     parsed = [ppo_gaex.Args.parse(["--env-id", name, "--bonus", "Pixel_RND"]) for name in typed]
@@ -205,6 +221,10 @@ def test_presets_and_their_exceptions():
         (dqn_gaex, "--bonus simhsh", "Did you mean 'simhash'"),
         (dqn_gaex, "--device cuda:99", "no device"),
         (dqn_gaex, "--gamma 2", "--gamma"),
+        (dqn_gaex, "--learning-rate nan", "--learning-rate"),
+        (dqn_gaex, "--threads 0", "--threads"),
+        (dqn_gaex, "--action-repeat 16", "--action-repeat .* 1 to 15"),
+        (dqn_gaex, "--life-discount 1.5", "--life-discount"),
         (dqn_gaex, "--epsilon-decays -1 0", "--epsilon-decays"),
         (dqn_gaex_chain, "--bonus bass", "reads images"),
         (dqn_gaex_chain, "--bonus-options bits", "name=value"),

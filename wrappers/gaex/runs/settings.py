@@ -15,8 +15,8 @@ import tyro
 
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
-from gaex.checks import require_count, require_number
 from gaex.envs.by_name import standard_name
+from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction, check_bounds
 from gaex.runs.layout import CONFIG
 
 CONFIG_VERSION = 2
@@ -51,23 +51,23 @@ class RunArgs:
     """the scale of the bonus (None: the bonus's own)"""
     bonus_options: tuple[str, ...] = ()
     """further options of the bonus, each as name=value"""
-    extrinsic_weight: float = 1.0
+    extrinsic_weight: Amount = 1.0
     """the weight of the environment's reward; 0 trains on the bonus alone"""
-    seed: int = 1
+    seed: CountOrZero = 1
     """seeds the networks, the environments and the bonus"""
-    total_timesteps: int = 0
+    total_timesteps: CountOrZero = 0
     """agent steps to train for, over all environments"""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N"""
-    threads: int | None = None
+    threads: Count | None = None
     """CPU threads for torch, and for the emulators (None: one for each core)"""
     run_dir: str | None = None
     """the run's folder (None: a new one under runs/)"""
     resume: bool = False
     """carry on the run in --run-dir; flags that you leave out keep their values"""
-    checkpoint_minutes: float | None = None
+    checkpoint_minutes: Amount | None = None
     """minutes between checkpoints (None: 10, or more where saving would take over 2.5% of the time)"""
-    log_every: int = 10_000
+    log_every: Count = 10_000
     """steps between logs of the losses and the bonus"""
     track: bool = False
     """also log to Weights & Biases"""
@@ -77,8 +77,6 @@ class RunArgs:
         *("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every"),
         "track",
     )
-    FRACTIONS: ClassVar = ("gamma", "gae_lambda", "reward_share", "life_discount")
-    MAY_BE_ZERO: ClassVar = ("seed", "learning_starts", "total_timesteps")
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
@@ -87,18 +85,7 @@ class RunArgs:
 
     def check(self) -> None:
         """Raises a ValueError for settings that cannot work, and gives names their one spelling."""
-        for field in dataclasses.fields(self):
-            value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
-            if value is None or field.name == "beta":
-                continue
-            if field.type in (int, int | None):
-                require_count(flag, value, 0 if field.name in self.MAY_BE_ZERO else 1)
-            elif field.type == tuple[float, float]:
-                for number in value:
-                    require_number(flag, number, 0)
-            elif field.type in (float, float | None):
-                fraction = field.name in self.FRACTIONS or field.name.startswith("epsilon")
-                require_number(flag, value, 0, 1 if fraction else float("inf"))
+        check_bounds(self)
         if self.resume and self.run_dir is None:
             raise ValueError("--resume needs --run-dir, the folder of the run to carry on")
         if self.run_dir is not None:
@@ -158,13 +145,13 @@ class RunArgs:
 
 @dataclass
 class ReplayArgs(RunArgs):
-    learning_starts: int = 0
+    learning_starts: CountOrZero = 0
     """steps before the first update"""
     recipe: Literal["default", "paper", "paper-chain"] = "default"
     """the GAN bonus's recipe"""
-    discriminator_every: int | None = None
+    discriminator_every: Count | None = None
     """steps between updates of D (None: the recipe's)"""
-    generator_every: int | None = None
+    generator_every: Count | None = None
     """steps between updates of G (None: the recipe's)"""
 
     def gan_options(self) -> dict[str, Any]:
@@ -175,7 +162,7 @@ class ReplayArgs(RunArgs):
 
 @dataclass
 class GameArgs(RunArgs):
-    sticky_actions: float = 0.0
+    sticky_actions: Fraction = 0.0
     """Atari: the chance that a frame repeats the previous action; 0.25 is usual, and the paper has none"""
     mario_actions: str = "simple"
     """Mario: right, simple or complex"""
