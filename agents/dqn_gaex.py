@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from gaex.checks import InputError
 from gaex.envs.by_name import is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
 from gaex.machine import usable_cores
@@ -116,7 +117,7 @@ class Args(ReplayArgs, GameArgs):
     def check(self) -> None:
         super().check()
         if not (is_atari(self.env_id) or is_mario(self.env_id)):
-            raise ValueError(f"{self.env_id} is not Atari or Mario. Use dqn_gaex_chain.py or ppo_gaex.py.")
+            raise InputError(f"{self.env_id} is not Atari or Mario. Use dqn_gaex_chain.py or ppo_gaex.py.")
 
 
 FAST: dict[str, Any] = {
@@ -254,7 +255,8 @@ def train(args: Args) -> Path:
             device=device,
             codes_on_device=bonus.scores_tensors and device.type != "cpu",
         )
-        act, update = Captured(network.greedy), Captured(make_update(network, optimizer, args.double_q))
+        act = Captured(network.greedy)
+        update = Captured(make_update(network, optimizer, args.double_q), optimizer)
         follow = make_follower(target, network)
         random_actions = RandomActions(args.num_envs, action_count, args.longest_hold, rng)
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from gaex.checks import InputError
 from gaex.envs.by_name import CHAIN, is_atari, make_scored, require_state_bonus
 from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import is_mario
@@ -22,7 +23,7 @@ from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction
 from gaex.runs.run import Run
 from gaex.runs.settings import ReplayArgs, launch
 from gaex.training.devices import prepare_device
-from gaex.training.episodes import ChainPlayer, EnvPlayer
+from gaex.training.episodes import EnvPlayer, make_player
 from gaex.training.optimizers import make_optimizer
 from gaex.training.replay import Replay
 from gaex.training.targets import double_q_target, dueling, n_step_return
@@ -78,9 +79,9 @@ class Args(ReplayArgs):
         super().check()
         require_state_bonus(self.bonus)
         if is_atari(self.env_id) or is_mario(self.env_id):
-            raise ValueError(f"{self.env_id} is played from pixels. Use dqn_gaex.py.")
+            raise InputError(f"{self.env_id} is played from pixels. Use dqn_gaex.py.")
         if self.env_id == CHAIN and self.buffer_size <= self.chain_length + 8:
-            raise ValueError(f"--buffer-size must be more than an episode's {self.chain_length + 8} steps")
+            raise InputError(f"--buffer-size must be more than an episode's {self.chain_length + 8} steps")
         if not self.total_timesteps:
             updates = 1000 + round(self.epsilon_start / (self.epsilon_decay or 1))
             enough = self.learning_starts + updates * self.num_envs * (self.chain_length + 8)
@@ -142,7 +143,7 @@ def train(args: Args) -> Path:
     rng = np.random.default_rng(args.seed)
     env = make_env(args)
     on_chain = args.env_id == CHAIN
-    player = ChainPlayer(env) if on_chain else EnvPlayer(env)
+    player = make_player(env)
     bonus = args.make_bonus(player.flatten.width)
     network = QNetwork(player.flatten.width, player.action_count).to(device)
     target = copy.deepcopy(network)

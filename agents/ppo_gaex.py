@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,7 @@ import torch
 from torch import nn
 
 import gaex
+from gaex.checks import InputError
 from gaex.envs.by_name import CHAIN, is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
 from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction
@@ -70,10 +71,10 @@ class Args(GameArgs):
     def check(self) -> None:
         super().check()
         if self.env_id == CHAIN:
-            raise ValueError("For the chain, use dqn_gaex_chain.py, or --env-id gaex/ChainMDP-v0")
+            raise InputError("For the chain, use dqn_gaex_chain.py, or --env-id gaex/ChainMDP-v0")
         steps = self.num_envs * self.num_steps
         if steps % self.minibatches or steps < 2 * self.minibatches:
-            raise ValueError(f"--minibatches must divide the {steps} steps of a rollout into parts of 2 or more")
+            raise InputError(f"--minibatches must divide the {steps} steps of a rollout into parts of 2 or more")
 
 
 CONSOLES: dict[str, Any] = {"total_timesteps": 10_000_000, "minibatches": 4, "learning_rate": 2.5e-4, "clip_range": 0.1}
@@ -94,7 +95,7 @@ class Agent(nn.Module):
     def __init__(self, inputs: PolicyInputs, actions: gym.Space, bfloat16: bool) -> None:
         super().__init__()
         if not isinstance(actions, gym.spaces.Discrete | gym.spaces.Box):
-            raise ValueError(f"PPO here needs Discrete or Box actions, not {actions}")
+            raise InputError(f"PPO here needs Discrete or Box actions, not {actions}")
         self.actions, self.choices = actions, gym.spaces.flatdim(actions)
         self.log_std = nn.Parameter(torch.zeros(self.choices)) if isinstance(actions, gym.spaces.Box) else None
         self.trunk = NatureTrunk(inputs.shape[0], bfloat16) if inputs.pixels else None
@@ -117,10 +118,10 @@ class Agent(nn.Module):
         return -(0.5 * deviations.square() + self.log_std).sum(1), self.log_std.sum()
 
     @torch.no_grad()
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        """The actor's outputs, with the value as one more column."""
+    def forward(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The actor's outputs [B, choices], and the values [B]."""
         hidden = self.embed(states)
-        return torch.cat((self.actor(hidden), self.critic(hidden)), dim=1)
+        return self.actor(hidden), self.critic(hidden)[:, 0]
 
     def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The actions to learn from, and the same as the environment takes them."""
@@ -129,6 +130,19 @@ class Agent(nn.Module):
             return actions, actions.reshape(-1, *self.actions.shape).clip(self.actions.low, self.actions.high)
         actions = (outputs + rng.gumbel(size=outputs.shape)).argmax(1)
         return actions, actions + getattr(self.actions, "start", 0)
+
+
+class Step(NamedTuple):
+    """One step of all environments, or stacked, a rollout's."""
+
+    outputs: np.ndarray
+    values: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray  # with the bonus
+    bonuses: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+    final_values: np.ndarray  # of the last state, where an episode was truncated
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
@@ -163,45 +177,52 @@ def train(args: Args) -> Path:
             optimizer.step()
             return torch.stack((policy_loss, value_loss, entropy)).detach()
 
-        act, learn = Captured(agent), Captured(update)
+        act, learn = Captured(agent), Captured(update, optimizer)
         with Run(args, __file__, bonus, network=agent, optimizer=optimizer, inputs=inputs, rng=rng) as run:
             observations, _ = envs.reset(seed=int(rng.integers(2**31)))
             while run.continues():
+                # Play.
                 state = upload(inputs(observations), device)
                 states, steps, seen = [], [], []
                 for _ in range(args.num_steps):
-                    outputs = act(state).numpy(force=True)
-                    chosen, env_actions = agent.sample(outputs[:, :-1], rng)
-                    observations, reward, terminated, truncated, info = envs.step(env_actions)
-                    ended, last_value = terminated | truncated, np.zeros(args.num_envs, np.float32)
+                    outputs, values = (result.numpy(force=True) for result in act(state))
+                    chosen, env_actions = agent.sample(outputs, rng)
+                    observations, rewards, terminated, truncated, info = envs.step(env_actions)
+                    ended, final_values = terminated | truncated, np.zeros(args.num_envs, np.float32)
                     if truncated.any():
                         finals = inputs(final_observations(info, truncated, envs.single_observation_space))
-                        last_value[truncated] = agent(upload(finals, device))[:, -1].numpy(force=True)
+                        final_values[truncated] = agent(upload(finals, device))[1].numpy(force=True)
+                    bonuses = info["intrinsic_reward"]
+                    steps.append(Step(outputs, values, chosen, rewards, bonuses, terminated, ended, final_values))
                     states.append(state)
                     seen.append(None if inputs.pixels else observations)
-                    steps.append((outputs, chosen, reward, terminated, ended, last_value, info["intrinsic_reward"]))
                     state = upload(inputs(observations), device)
                     run.log_vector_step(ended, info)
 
-                outputs, chosen, rewards, terminated, ended, last_values, bonuses = map(
-                    np.stack, zip(*steps, strict=True)
-                )
-                values = np.vstack((outputs[..., -1], act(state)[:, -1].numpy(force=True)))
-                next_values = np.where(ended, last_values, values[1:])
+                # Estimate the advantages.
+                played = Step(*map(np.stack, zip(*steps, strict=True)))
+                following_values = np.vstack((played.values[1:], act(state)[1].numpy(force=True)))
                 gains = generalized_advantages(
-                    rewards.astype(np.float32), values[:-1], next_values, terminated, ended, args.gamma, args.gae_lambda
+                    played.rewards.astype(np.float32),
+                    played.values,
+                    np.where(played.ended, played.final_values, following_values),
+                    played.terminated,
+                    played.ended,
+                    args.gamma,
+                    args.gae_lambda,
                 )
-                old_outputs, actions, advantages, returns = (
-                    upload(array, device).flatten(0, 1) for array in (outputs, chosen, gains, gains + values[:-1])
-                )
-                old_logs = agent.judge(old_outputs[:, :-1], actions)[0].detach()
+
+                # Learn.
+                columns = (played.outputs, played.actions, gains, gains + played.values)
+                old_outputs, actions, advantages, returns = (upload(array, device).flatten(0, 1) for array in columns)
+                old_logs = agent.judge(old_outputs, actions)[0].detach()
                 rollout = (torch.cat(states), actions, old_logs, advantages, returns)
                 for _ in range(args.epochs):
                     for chunk in upload(rng.permutation(len(actions)), device).chunk(args.minibatches):
                         policy_loss, value_loss, entropy = learn(*(column.index_select(0, chunk) for column in rollout))
                         run.updates += 1
                 inputs.adapt(seen)
-                run.log(bonuses, policy_loss=policy_loss, value_loss=value_loss, entropy=entropy)
+                run.log(played.bonuses, policy_loss=policy_loss, value_loss=value_loss, entropy=entropy)
     return run.folder
 
 
@@ -211,7 +232,13 @@ def load_policy(args: Args, env: gym.Env, parts: dict[str, Any]) -> Callable[[An
     agent = Agent(inputs, env.action_space, bfloat16=False)
     agent.load_state_dict(parts["network"])
     inputs.load_state_dict(parts["inputs"])
-    return lambda observation: agent.sample(agent(torch.as_tensor(inputs(observation)))[:, :-1].numpy(), rng)[1][0]
+
+    def policy(observation: Any) -> Any:
+        outputs, _ = agent(torch.as_tensor(inputs(observation)))
+        _, env_actions = agent.sample(outputs.numpy(), rng)
+        return env_actions[0]
+
+    return policy
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from tqdm import trange
 
 import gaex
 from gaex.bonuses.registry import find_bonus
-from gaex.checks import require_count
+from gaex.checks import InputError, require_count
 from gaex.envs.atari import POSITION_IN_RAM
 from gaex.envs.by_name import make_single
 from gaex.runs.coverage import cell_keys
@@ -42,7 +42,7 @@ def play_randomly(env_id: str, bonus: str, steps: int, seed: int) -> Play:
     layout = seed if hasattr(env.unwrapped, "agent_pos") else None
     if "cell" not in env.reset(seed=seed)[1]:
         known = ", ".join([*POSITION_IN_RAM, "SuperMarioBros", "Chain-N", "MiniGrid-..."])
-        raise ValueError(f"The true states of {env_id} are not known. They are for: {known}.")
+        raise InputError(f"The true states of {env_id} are not known. They are for: {known}.")
     read = visits_of(env)
     play = Play(np.empty((steps, read.width), np.float32), np.empty((steps, 3), np.int16))
     actions = np.random.default_rng(seed).integers(env.action_space.n, size=steps).tolist()  # type: ignore[attr-defined]

@@ -47,9 +47,7 @@ def counter_envs(count):
     def make(i):
         return Header(gym.wrappers.RecordEpisodeStatistics(gaex.FrameStack(PixelCounter(i))))
 
-    envs = gym.vector.AsyncVectorEnv([partial(make, i) for i in range(count)], autoreset_mode="SameStep")
-    envs.send, envs.recv = envs.step_async, envs.step_wait
-    return envs
+    return gym.vector.AsyncVectorEnv([partial(make, i) for i in range(count)], autoreset_mode="SameStep")
 
 
 def name_of(stack):

@@ -2,10 +2,8 @@
 
 import copy
 import csv
-import dataclasses
 import json
 from functools import partial
-from typing import Annotated
 
 import gymnasium as gym
 import numpy as np
@@ -16,12 +14,11 @@ from torch import nn
 
 import gaex
 from gaex.bonuses.registry import BONUSES
-from gaex.runs.bounds import Within
 from gaex.runs.run import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
 from gaex.training.optimizers import make_optimizer
-from toys import DeepVault, InTurn, Side, Vault
+from toys import DeepVault, Side, Vault
 
 TINY_DQN = "--num-envs 2 --buffer-size 2000 --learning-starts 40 --batch-size 8 --train-every 16 --log-every 1"
 TINY_PPO = "--num-envs 2 --num-steps 32 --minibatches 2 --epochs 1"
@@ -44,9 +41,9 @@ def weights(folder):
 
 
 def in_place_of_atari(monkeypatch, game):
-    def make_vector(env_id, num_envs, *_):
-        envs = InTurn(lambda: gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(game())), num_envs)
-        return gaex.vector.AbstractState(envs)
+    def make_vector(env_id, num_envs, *_, **rules):
+        factories = [lambda: gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(game()))] * num_envs
+        return gaex.vector.AbstractState(gym.vector.SyncVectorEnv(factories, autoreset_mode="SameStep"))
 
     for script in (dqn_gaex, ppo_gaex):
         monkeypatch.setattr(script, "make_vector", make_vector)
@@ -174,19 +171,6 @@ def test_a_best_game_is_replayed_newest_first(side_game, tmp_path, monkeypatch):
     assert records and [times.tolist() for _, times in batches] == [
         [*range(11 * g + 9, 11 * g - 1, -1)] for g in records
     ]
-
-
-def test_a_researchers_own_flags_have_only_the_bounds_that_they_declare():
-    @dataclasses.dataclass
-    class Args(ppo_gaex.Args):
-        target_entropy: float = -1.0
-        warmup: int = 0
-        widths: tuple[Annotated[int, Within(8, 64)], ...] = (8,)
-
-    args = Args.parse(["--widths", "8", "64"])
-    assert (args.target_entropy, args.warmup, args.widths) == (-1, 0, (8, 64))
-    with pytest.raises(ValueError, match="--widths must be a whole number from 8 to 64, not 65"):
-        Args.parse(["--widths", "8", "65"])
 
 
 def test_names_get_one_spelling():

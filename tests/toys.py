@@ -118,19 +118,6 @@ class DeepVault(Vault):
     CODE, STEPS = (*Vault.CODE, 4, 1), 10
 
 
-class InTurn(gym.vector.SyncVectorEnv):
-    """Gives plain environments the emulators' `send` and `recv`."""
-
-    def __init__(self, make, count):
-        super().__init__([make] * count, autoreset_mode="SameStep")
-
-    def send(self, actions):
-        self.sent = actions
-
-    def recv(self):
-        return self.step(self.sent)
-
-
 class Recorder(Bonus):
     """Keeps every row, and pays for each its sum plus a half."""
 

@@ -8,10 +8,14 @@ from numbers import Integral, Real
 import numpy as np
 
 
+class InputError(ValueError):
+    """What a user gave cannot work. A command shows it as one line, where any other ValueError keeps its traceback."""
+
+
 def require_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
+        raise InputError(f"{name} must be a whole number {bounds}, not {value!r}")
     return int(value)
 
 
@@ -19,7 +23,7 @@ def require_number(name: str, value: object, least: float = -math.inf, most: flo
     if not isinstance(value, Real) or not math.isfinite(value) or not least <= float(value) <= most:
         bounds = "" if least == -math.inf else f" of at least {least:g}"
         bounds += "" if most == math.inf else f" and at most {most:g}"
-        raise ValueError(f"{name} must be a finite number{bounds}, not {value!r}")
+        raise InputError(f"{name} must be a finite number{bounds}, not {value!r}")
     return float(value)
 
 
@@ -33,21 +37,21 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def require_choice(kind: str, name: object, known: Iterable[str]) -> None:
     choices = list(known)
     if name not in choices:
-        raise ValueError(f"Unknown {kind} {name!r}.{suggestion(str(name), choices)} Choose from: {', '.join(choices)}.")
+        raise InputError(f"Unknown {kind} {name!r}.{suggestion(str(name), choices)} Choose from: {', '.join(choices)}.")
 
 
 def require_action(action: object, action_count: int) -> int:
     if isinstance(action, np.ndarray) and action.shape == ():
         action = action.item()
     if not isinstance(action, int | np.integer) or not 0 <= action < action_count:
-        raise ValueError(f"The action must be a whole number from 0 to {action_count - 1}, not {action!r}")
+        raise InputError(f"The action must be a whole number from 0 to {action_count - 1}, not {action!r}")
     return int(action)
 
 
 def require_actions(actions: object, num_envs: int, action_count: int) -> np.ndarray:
     array = np.asarray(actions)
     if array.shape != (num_envs,) or array.dtype.kind not in "iu":
-        raise ValueError(
+        raise InputError(
             f"Actions must be {num_envs} whole numbers, one for each environment, "
             f"not {array.dtype} of shape {array.shape}"
         )

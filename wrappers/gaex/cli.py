@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tyro
 
+from gaex.checks import InputError
 from gaex.runs.layout import EPISODES
 from gaex.runs.scripts import SCRIPTS, find_script
 from gaex.runs.settings import brief_errors, launch
@@ -18,7 +19,7 @@ def train(script: str, /) -> None:
     Args:
         script: dqn_gaex, dqn_gaex_chain, ppo_gaex, or the path of your own.
     """
-    raise ValueError(f"Name the script first, as one of: {', '.join(SCRIPTS)}")
+    raise InputError(f"Name the script first, as one of: {', '.join(SCRIPTS)}")
 
 
 def evaluate(
@@ -62,7 +63,7 @@ def report(runs: list[Path], /, out: Path | None = None) -> None:
     from gaex.runs.report import report
 
     if not runs:
-        raise ValueError("Name at least one run folder")
+        raise InputError("Name at least one run folder")
     out = out or runs[0] / "report"
     print(report(runs, out))
     print(f"\nReport: {out / 'report.html'}")
@@ -95,7 +96,7 @@ def sweep(
     try:
         overrides = tomllib.loads("\n".join(flags))
     except ValueError as error:
-        raise ValueError(f"--flags takes TOML lines, such as seed=[1,2] or 'env_id=\"Pong\"': {error}") from error
+        raise InputError(f"--flags takes TOML lines, such as seed=[1,2] or 'env_id=\"Pong\"': {error}") from error
     plan = read_plan(file, out, overrides, cpus, gpus)
     if dry_run:
         for job in plan.jobs:

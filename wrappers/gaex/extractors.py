@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gaex.checks import InputError
 from gaex.features import ImageLayout, abstract_state, bass_features, pixel_features
 
 
@@ -25,7 +26,7 @@ class Extractor:
         self.key = _image_key(space, key) if isinstance(space, gym.spaces.Dict) else None
         image = space[self.key] if isinstance(space, gym.spaces.Dict) and self.key else space
         if not isinstance(image, gym.spaces.Box) or len(image.shape) < 2:
-            raise ValueError(f"The observations are not images but {image}. Use the bonus wrapper directly.")
+            raise InputError(f"The observations are not images but {image}. Use the bonus wrapper directly.")
         if image.dtype != np.uint8:
             raise TypeError(
                 f"Images must be uint8 pixels from 0 to 255, not {image.dtype}. "
@@ -42,7 +43,7 @@ class Extractor:
 
     def __call__(self, images: np.ndarray, info: dict[str, Any]) -> np.ndarray:
         if images.shape[1:] != self.layout.shape:
-            raise ValueError(f"An image has the shape {images.shape[1:]}, and its space says {self.layout.shape}")
+            raise InputError(f"An image has the shape {images.shape[1:]}, and its space says {self.layout.shape}")
         return self._of_images(images)
 
     def _of_images(self, images: np.ndarray) -> np.ndarray:
@@ -55,7 +56,7 @@ def _image_key(space: gym.spaces.Dict, key: str | None) -> str:
         return key
     if key is None and len(images) == 1:
         return images[0]
-    raise ValueError(f"Give key= as the name of one of the observation's images, which are {images}")
+    raise InputError(f"Give key= as the name of one of the observation's images, which are {images}")
 
 
 class AbstractExtractor(Extractor):
@@ -93,5 +94,5 @@ class BassExtractor(Extractor):
 
     def _of_images(self, images: np.ndarray) -> np.ndarray:
         if not self.layout.rgb:
-            raise ValueError("BASS needs colour: pass screen=True to make_atari or make_mario, or use RGB images")
+            raise InputError("BASS needs colour: pass screen=True to make_atari or make_mario, or use RGB images")
         return bass_features(self.layout.stacks(images)[:, -1], self.cell, self.bins)

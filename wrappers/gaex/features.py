@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gaex import _kernels
+from gaex.checks import InputError
 
 PIXEL_SIDE = 52
 
@@ -22,7 +23,7 @@ def _pixels(images: ArrayLike, name: str, axes: tuple[str, ...]) -> np.ndarray:
         )
     image_shape = array.shape[-len(axes) :]
     if array.ndim < len(axes) or 0 in image_shape or (axes[-1] == "3" and image_shape[-1] != 3):
-        raise ValueError(f"{name} must have the shape [..., {', '.join(axes)}], not {array.shape}")
+        raise InputError(f"{name} must have the shape [..., {', '.join(axes)}], not {array.shape}")
     return array
 
 
@@ -92,7 +93,7 @@ class ImageLayout:
             or "".join(sorted(axes)) not in ("hw", "dhw", "chw", "cdhw")
             or ("c" in axes and shape[axes.index("c")] not in (1, 3))
         ):
-            raise ValueError(
+            raise InputError(
                 f"Observations of shape {shape} are not grey or RGB images or stacks of them. Give their axes "
                 "in order as axes='dhwc' or the like: depth, height, width, and 1 or 3 colours."
             )

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gaex.checks import InputError
+
 LARGEST_GRID = 2048  # an array of two or more axes with more values than this is an image
 
 
@@ -27,7 +29,7 @@ class Flattener:
         self.parts = _numeric_parts(space, ())
         self.width = sum(spaces.flatdim(part) for _, part in self.parts)
         if not self.width:
-            raise ValueError(f"A bonus needs Box, Discrete, Dict or Tuple observations, not {space}")
+            raise InputError(f"A bonus needs Box, Discrete, Dict or Tuple observations, not {space}")
         self._plain = isinstance(space, spaces.Box)
 
     def __call__(self, observations: Any) -> np.ndarray:
@@ -47,7 +49,7 @@ def _numeric_parts(space: spaces.Space, path: tuple[Any, ...]) -> list[tuple[tup
         children = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         return [part for key, child in children for part in _numeric_parts(child, (*path, key))]
     if is_image(space):
-        raise ValueError(
+        raise InputError(
             f"The observations hold images of shape {space.shape}, which a bonus cannot use as they are. "
             "Put AbstractState under it: GAEXBonus(AbstractState(env))."
         )

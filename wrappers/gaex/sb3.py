@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
+from gaex.checks import InputError
 from gaex.visits import Payer, Visits, with_actions
 
 
@@ -38,7 +39,7 @@ class VecBonus(Payer, VecEnvWrapper):
         if isinstance(core, str):
             core = find_bonus(core).build(visits.width, **options)
         elif options:
-            raise ValueError(f"The options {options} need a bonus given by name, since this core is already built")
+            raise InputError(f"The options {options} need a bonus given by name, since this core is already built")
         self._take(core, extrinsic_weight, frozen, visits, venv.action_space)
         scored = declares("scores_games") or venv.env_is_wrapped(Monitor, 0)[0] or is_vecenv_wrapped(venv, VecMonitor)
         VecEnvWrapper.__init__(self, venv if scored else VecMonitor(venv))

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gaex.checks import InputError
+
 
 def get_state(part: Any) -> Any:
     if isinstance(part, np.random.Generator):
@@ -20,7 +22,7 @@ def set_state(part: Any, state: Any) -> Any:
     elif hasattr(part, "load_state_dict"):
         part.load_state_dict(state)
     elif isinstance(part, np.ndarray) and np.shape(state) != part.shape:
-        raise ValueError(f"A saved array has the shape {np.shape(state)}, where {part.shape} is needed")
+        raise InputError(f"A saved array has the shape {np.shape(state)}, where {part.shape} is needed")
     else:
         return deepcopy(state)
     return part

@@ -15,6 +15,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from gaex.checks import InputError
+
 FORMAT_VERSION = 1
 _TREE = "gaex.json"
 
@@ -46,9 +48,9 @@ def load(path: str | Path, kind: str) -> Any:
     with _reading(path) as archive:
         tree = json.loads(archive.read(_TREE))
         if tree["kind"] != kind:
-            raise ValueError(f"it holds a {tree['kind']}, not a {kind}")
+            raise InputError(f"it holds a {tree['kind']}, not a {kind}")
         if tree["format"] > FORMAT_VERSION:
-            raise ValueError(f"its format, version {tree['format']}, needs a newer gaex")
+            raise InputError(f"its format, version {tree['format']}, needs a newer gaex")
         return _unpack(tree["state"], archive, path)
 
 
@@ -58,9 +60,9 @@ def _reading(path: str | Path) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(path) as archive:
             yield archive
     except (zipfile.BadZipFile, KeyError, EOFError) as error:
-        raise ValueError(f"Cannot load {path}: it is damaged, or gaex did not write it ({error})") from error
+        raise InputError(f"Cannot load {path}: it is damaged, or gaex did not write it ({error})") from error
     except ValueError as error:
-        raise ValueError(f"Cannot load {path}: {error}") from error
+        raise InputError(f"Cannot load {path}: {error}") from error
 
 
 def _pack(value: Any, archive: zipfile.ZipFile) -> Any:

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from gaex.bonuses.base import Bonus
-from gaex.checks import require_number
+from gaex.checks import InputError, require_number
 from gaex.flattening import Flattener
 
 
@@ -31,11 +31,11 @@ class Visits:
         if not isinstance(bonus, Bonus):
             raise TypeError(f"A bonus core such as GAEX({self.width}) is needed, not {bonus!r}")
         if bonus.feature_dim != self.width:
-            raise ValueError(
+            raise InputError(
                 f"The environment has {self.width} features, and the bonus was built for {bonus.feature_dim}"
             )
         if bonus.state_action and not isinstance(action_space, gym.spaces.Discrete):
-            raise ValueError(f"State-action counts need Discrete actions, not {action_space}")
+            raise InputError(f"State-action counts need Discrete actions, not {action_space}")
 
 
 class Payer:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gaex import _kernels, storage
-from gaex.checks import require_count, require_number
+from gaex.checks import InputError, require_count, require_number
 from gaex.state import Stateful, differences
 
 MAX_FEATURES = 65_536
@@ -83,13 +83,13 @@ class Bonus(Stateful):
         rows = np.asarray(features, np.float32, "C")
         width = self.feature_dim + self.state_action
         if rows.ndim != 2 or rows.shape[1] != width:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} takes features of shape [N, {width}], not {list(rows.shape)}. A single "
                 "state is features[None], images go through abstract_state, and another width needs a new bonus."
             )
         if not _kernels.all_within(rows, LARGEST_FEATURE):
             row, column = np.argwhere(~(np.abs(rows) <= LARGEST_FEATURE))[0]
-            raise ValueError(
+            raise InputError(
                 f"Feature {column} of row {row} is {rows[row, column]}. Features cannot be NaN, infinite or "
                 f"beyond ±{LARGEST_FEATURE:g}: check the environment's observations. The bonus is unchanged."
             )
@@ -103,15 +103,15 @@ class Bonus(Stateful):
         """Takes on a saved state, its beta included, or raises and stays as it was."""
         saved = state.get("settings", {})
         if saved.get("kind") != self.settings["kind"]:
-            raise ValueError(f"The saved bonus is a {saved.get('kind')}, and this is a {self.settings['kind']}")
+            raise InputError(f"The saved bonus is a {saved.get('kind')}, and this is a {self.settings['kind']}")
         if conflicts := differences(saved, self.settings):
-            raise ValueError(f"The saved bonus has other settings: {'; '.join(conflicts)}")
+            raise InputError(f"The saved bonus has other settings: {'; '.join(conflicts)}")
         draft = deepcopy(self)
         try:
             draft.beta, draft.rng.bit_generator.state = state["beta"], state["rng"]
             Stateful.load_state_dict(draft, state)
         except KeyError as error:
-            raise ValueError(f"The saved bonus lacks {error}") from error
+            raise InputError(f"The saved bonus lacks {error}") from error
         self.__dict__.update(draft.__dict__)
 
     def save(self, path: str | Path) -> None:
@@ -122,4 +122,4 @@ class Bonus(Stateful):
         try:
             self.load_state_dict(state)
         except ValueError as error:
-            raise ValueError(f"Cannot load {path}. {error}") from error
+            raise InputError(f"Cannot load {path}. {error}") from error

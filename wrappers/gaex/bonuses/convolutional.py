@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from gaex.checks import InputError
 from gaex.features import PIXEL_SIDE
 from gaex.transfer import upload
 
 
 def require_pixels(kind: str, feature_dim: int) -> None:
     if feature_dim != PIXEL_SIDE**2:
-        raise ValueError(
+        raise InputError(
             f"{kind} reads {PIXEL_SIDE}×{PIXEL_SIDE} pixels, not {feature_dim} features. "
             f"Put PixelFeatures under it: {kind}Bonus(PixelFeatures(env))."
         )

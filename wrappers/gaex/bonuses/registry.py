@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gaex.bonuses.base import Bonus
-from gaex.checks import require_choice
+from gaex.checks import InputError, require_choice
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Entry:
         try:
             return core(feature_dim, **self.options | options)
         except TypeError as error:
-            raise ValueError(f"{core.__name__} cannot take the options {options}: {error}") from error
+            raise InputError(f"{core.__name__} cannot take the options {options}: {error}") from error
 
 
 _AS_PUBLISHED = {"bits": 256, "beta": 0.01, "standardize": False}
@@ -52,5 +52,5 @@ def find_bonus(name: str) -> Entry:
     try:
         pkgutil.resolve_name(name)
     except (ImportError, AttributeError) as error:
-        raise ValueError(f"Cannot import the bonus {name!r}: {error}. Is its folder on PYTHONPATH?") from error
+        raise InputError(f"Cannot import the bonus {name!r}: {error}. Is its folder on PYTHONPATH?") from error
     return Entry(name)

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gaex.checks import require_action, require_choice, require_count, require_number, suggestion
+from gaex.checks import InputError, require_action, require_choice, require_count, require_number, suggestion
 from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess, require_frame_skip
 from gaex.features import resize
 
@@ -35,10 +35,10 @@ def rom_name(game: str) -> str:
     bare = re.sub(r"(?i)^ale/|(noframeskip|deterministic)?(-v\d+)?$", "", str(game).strip())
     for spelling in (letters(bare), letters(re.sub(r"(?i)(?<=montezuma)\W?s?(\W|_)*(revenge)?", "revenge", bare))):
         if by_letters.get(spelling) in _MULTIPLAYER:
-            raise ValueError(f"{game} has no mode for one player, so ale-py cannot run it")
+            raise InputError(f"{game} has no mode for one player, so ale-py cannot run it")
         if spelling in by_letters:
             return by_letters[spelling]
-    raise ValueError(f"Unknown Atari game {game!r}.{suggestion(letters(bare), map(title_of, by_letters.values()))}")
+    raise InputError(f"Unknown Atari game {game!r}.{suggestion(letters(bare), map(title_of, by_letters.values()))}")
 
 
 def title_of(rom: str) -> str:
@@ -47,7 +47,7 @@ def title_of(rom: str) -> str:
 
 def _check_options(sticky_actions: float, noop_max: int, max_frames: int, frame_skip: int) -> None:
     if isinstance(sticky_actions, bool):
-        raise ValueError("sticky_actions is the chance that an action repeats: 0.25 is usual, and 0 is off")
+        raise InputError("sticky_actions is the chance that an action repeats: 0.25 is usual, and 0 is off")
     require_number("sticky_actions", sticky_actions, 0, 1)
     require_frame_skip(frame_skip)
     require_count("noop_max", noop_max, 0, 1000)

@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from gaex import vector
 from gaex.bonuses.registry import find_bonus
-from gaex.checks import require_count
+from gaex.checks import InputError, require_count
 from gaex.envs.atari import make_atari, rom_name, title_of
 from gaex.envs.lives import FRAME_SKIP
 from gaex.envs.mario import is_mario, make_mario, stage_of
@@ -53,7 +53,7 @@ def _looking_up(env_id: str) -> Iterator[None]:
     try:
         yield
     except gym.error.Error as error:
-        raise ValueError(f"Cannot make {env_id!r}: {error}") from error
+        raise InputError(f"Cannot make {env_id!r}: {error}") from error
 
 
 def make_gym(env_id: str, **options: Any) -> gym.Env:
@@ -77,7 +77,7 @@ def standard_name(env_id: str) -> str:
             return title_of(rom_name(env_id))
         except ValueError:
             if versions := [known for known in _other_ids() if known.startswith(f"{env_id}-v")]:
-                raise ValueError(f"{env_id!r} needs its version, as in {versions[-1]!r}") from None
+                raise InputError(f"{env_id!r} needs its version, as in {versions[-1]!r}") from None
             raise
     if env_id != CHAIN and ":" not in env_id:  # "module:Name-v0" is registered only once it is imported
         with _looking_up(env_id):
@@ -110,7 +110,7 @@ def _with_features(env: Any, space: gym.Space, wrappers: dict[str, Any], bonus: 
 
 def require_state_bonus(bonus: str) -> None:
     if find_bonus(bonus).reads != "state":
-        raise ValueError(f"--bonus {bonus} reads images, and this environment has none. Try simhash or rnd.")
+        raise InputError(f"--bonus {bonus} reads images, and this environment has none. Try simhash or rnd.")
 
 
 def make_scored(env_id: str, **options: Any) -> gym.Env:

@@ -24,7 +24,7 @@ Fraction = Annotated[float, Within(0, 1)]
 
 
 def check_bounds(settings: Any) -> None:
-    """Raises a ValueError that names the first flag of a dataclass which is out of its bounds."""
+    """Raises an InputError that names the first flag of a dataclass which is out of its bounds."""
     for name, hint in typing.get_type_hints(type(settings), include_extras=True).items():
         for value, kind, bounds in _bounded(getattr(settings, name), hint):
             require = require_count if kind is int else require_number

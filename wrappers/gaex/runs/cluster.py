@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Generator
 
+from gaex.checks import InputError
 from gaex.runs.jobs import RETRIES, Job, Outcome
 
 
@@ -17,7 +18,7 @@ def _work(job: Job, gpus: float) -> str | None:
 def run_on_ray(jobs: list[Job], cpus: float, gpus: float, address: str) -> Generator[Outcome, None, None]:
     """Yields each job as it ends."""
     if address.strip() in ("", "local"):  # Ray would start a head node, which sends requests off the machine
-        raise ValueError("--address takes a running cluster's HOST:PORT. Leave it out to run on this machine.")
+        raise InputError("--address takes a running cluster's HOST:PORT. Leave it out to run on this machine.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address.startswith(("127.0.0.1:", "localhost:")):
         # Ray would otherwise put the machine's network address in loopback's place.

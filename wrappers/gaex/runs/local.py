@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection, wait
 
 import torch
 
+from gaex.checks import InputError
 from gaex.machine import usable_cores
 from gaex.runs.jobs import RETRIES, Job, Outcome
 
@@ -21,7 +22,7 @@ def places(cpus: float, gpus: float) -> list[str]:
     """For each run that fits on this machine at once, the GPU that it may see."""
     cores, count = usable_cores(), torch.cuda.device_count()
     if cpus > cores or (gpus and not count):
-        raise ValueError(
+        raise InputError(
             f"A run asks for {cpus:g} CPUs and {gpus:g} GPUs, and this machine has {cores} and {count}. "
             "Lower them with --cpus and --gpus."
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from gaex.checks import InputError
 from gaex.envs.by_name import frames_per_step
 from gaex.runs.layout import EPISODES
 from gaex.runs.progress import Progress
@@ -33,7 +34,7 @@ class Logs:
         self.recent: deque[float] = deque(state["recent"] if state else (), maxlen=100)
         self._file = (folder / EPISODES).open("a", newline="")
         if self._file.tell() < size:
-            raise ValueError(f"{folder / EPISODES} has lost rows since the checkpoint. Restore it to resume.")
+            raise InputError(f"{folder / EPISODES} has lost rows since the checkpoint. Restore it to resume.")
         self._file.truncate(size)
         self._rows = csv.DictWriter(self._file, COLUMNS, extrasaction="ignore", lineterminator="\n")
         if not size:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gaex.checks import require_choice, require_number
+from gaex.checks import InputError, require_choice, require_number
 from gaex.runs.jobs import Job
 from gaex.runs.scripts import find_script
 from gaex.runs.settings import RunArgs
@@ -43,7 +43,7 @@ def read_plan(
     try:
         return _plan(tomllib.loads(path.read_text(encoding="utf-8-sig")) | given, path, overrides or {})
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
 
 
 def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -> Plan:
@@ -51,9 +51,9 @@ def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) ->
         require_choice("key (a script's flags go under [flags])", key, _KEYS)
     script, common, variants = (document.get("script"), document.get("flags", {}), document.get("variants", [{}]))
     if not isinstance(script, str):
-        raise ValueError('It needs a script, such as script = "dqn_gaex"')
+        raise InputError('It needs a script, such as script = "dqn_gaex"')
     if not isinstance(variants, list) or not all(isinstance(table, dict) for table in (common, *variants)):
-        raise ValueError("Flags go under [flags], and each variant under [[variants]]")
+        raise InputError("Flags go under [flags], and each variant under [[variants]]")
     if (path.parent / script).is_file():
         script = str((path.parent / script).resolve())
     kind = find_script(script).Args
@@ -65,7 +65,7 @@ def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) ->
     for variant in variants:
         grid = _choices(kind, common) | _choices(kind, variant) | _choices(kind, overrides)
         if len(jobs) + math.prod(map(len, grid.values())) > MAX_RUNS:
-            raise ValueError(f"It asks for more than {MAX_RUNS:,} runs")
+            raise InputError(f"It asks for more than {MAX_RUNS:,} runs")
         for values in itertools.product(*grid.values()):
             typed = dict(zip(grid, values, strict=True))
             args = dataclasses.replace(kind.defaults(kind(**typed)), **typed)
@@ -74,7 +74,7 @@ def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) ->
             args.run_dir, args.resume, args.threads = (str(folder / name), True, args.threads or max(1, int(cpus)))
             job = Job(script, dataclasses.asdict(args))
             if jobs.setdefault(name, job) != job:
-                raise ValueError(f"Two runs differ only in {', '.join(RunArgs.FREE)}, and would share {name}")
+                raise InputError(f"Two runs differ only in {', '.join(RunArgs.FREE)}, and would share {name}")
     return Plan(folder, cpus, gpus, list(jobs.values()))
 
 
@@ -100,12 +100,12 @@ def _choices(kind: type[RunArgs], table: Mapping[str, Any]) -> dict[str, list[An
         name = key.lstrip("-").replace("-", "_")
         require_choice("flag", name, known)
         if name in grid:
-            raise ValueError(f"{name} is given twice")
+            raise InputError(f"{name} is given twice")
         takes_list = typing.get_origin(hints[name]) is tuple
         axis = isinstance(value, list) and (not takes_list or (value and isinstance(value[0], list)))
         grid[name] = [_converted(name, item, hints[name]) for item in (value if axis else [value])]
         if not grid[name]:
-            raise ValueError(f"{name} has no values")
+            raise InputError(f"{name} has no values")
     return grid
 
 
@@ -119,11 +119,11 @@ def _converted(name: str, value: Any, hint: Any) -> Any:
     if origin is tuple:
         items = value if isinstance(value, list) else [value]
         if ... not in parts and len(items) != len(parts):
-            raise ValueError(f"{name} takes {len(parts)} values, not {value!r}")
+            raise InputError(f"{name} takes {len(parts)} values, not {value!r}")
         return tuple(_converted(name, item, parts[0]) for item in items)
     if type(value) is hint or (hint is float and type(value) is int):
         return hint(value)
     if hint is int and type(value) is float and value.is_integer():  # 5e7
         return int(value)
     wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text in quotes"}[hint]
-    raise ValueError(f"{name} takes {wanted}, not {value!r}")
+    raise InputError(f"{name} takes {wanted}, not {value!r}")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gaex.checks import InputError
 from gaex.envs.by_name import CHAIN
 from gaex.runs.layout import CONFIG, COVERAGE, EPISODES, FINISHED
 from gaex.runs.settings import RunArgs, read_config
@@ -33,7 +34,7 @@ class Record:
         try:
             table = np.array([[float(field or "nan") for field in row] for row in rows if row]).reshape(-1, len(header))
         except ValueError as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
+            raise InputError(f"{path} is damaged: {error}") from error
         return cls(folder, config, dict(zip(header, table.T, strict=True)))
 
     @property
@@ -54,9 +55,12 @@ class Record:
     def coverage(self) -> np.ndarray:
         """Rows of room, x, y and visits."""
         path = self.folder / COVERAGE
-        return (
-            np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2) if path.exists() else np.zeros((0, 4), int)
-        )
+        if not path.exists():
+            return np.zeros((0, 4), int)
+        try:
+            return np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2)
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ def find_runs(paths: Iterable[Path]) -> list[Record]:
     for path in paths:
         found = [file.parent for file in sorted(path.rglob(EPISODES)) if (file.parent / CONFIG).exists()]
         if not found:
-            raise ValueError(f"There is no run in {path}: no folder there has {CONFIG} and {EPISODES}")
+            raise InputError(f"There is no run in {path}: no folder there has {CONFIG} and {EPISODES}")
         folders |= {folder.resolve(): folder for folder in found}
     return [Record.read(folder) for folder in folders.values()]
 

@@ -20,6 +20,7 @@ import torch
 
 from gaex import storage
 from gaex.bonuses.base import Bonus
+from gaex.checks import InputError
 from gaex.runs.coverage import Coverage
 from gaex.runs.layout import CHECKPOINT, CONFIG, FINISHED, LOCK
 from gaex.runs.logs import Logs
@@ -82,17 +83,17 @@ class Run:
 
     def _lock_folder(self, stack: ExitStack) -> None:
         if self.args.resume and not self.folder.is_dir():
-            raise ValueError(f"There is no run to resume in {self.folder}. Check the path, or drop --resume.")
+            raise InputError(f"There is no run to resume in {self.folder}. Check the path, or drop --resume.")
         if not self.args.resume and (self.folder / CONFIG).exists():
-            raise ValueError(f"{self.folder} already holds a run. Add --resume, or choose another --run-dir.")
+            raise InputError(f"{self.folder} already holds a run. Add --resume, or choose another --run-dir.")
         self.folder.mkdir(parents=True, exist_ok=True)
         ours = {LOCK, CONFIG + ".partial"}
         if not (self.folder / CONFIG).exists() and {path.name for path in self.folder.iterdir()} - ours:
-            raise ValueError(f"{self.folder} holds other files. Choose a new or empty --run-dir.")
+            raise InputError(f"{self.folder} holds other files. Choose a new or empty --run-dir.")
         try:
             stack.enter_context(filelock.FileLock(self.folder / LOCK, timeout=2))
         except filelock.Timeout:
-            raise ValueError(f"Another process is training in {self.folder}") from None
+            raise InputError(f"Another process is training in {self.folder}") from None
 
     def _agreed_config(self) -> dict[str, Any]:
         config = {"format": CONFIG_VERSION, "id": str(uuid.uuid4()), "script": self.script}
@@ -102,7 +103,7 @@ class Run:
         saved = read_config(self.folder)
         fixed = [name for name in config if name not in ("format", "id", *self.args.FREE) and name in saved]
         if conflicts := differences(*({name: values[name] for name in fixed} for values in (saved, config))):
-            raise ValueError(f"The run in {self.folder} has other settings: {'; '.join(conflicts)}")
+            raise InputError(f"The run in {self.folder} has other settings: {'; '.join(conflicts)}")
         return config | {"id": saved["id"]}
 
     def _restore(self) -> dict[str, Any] | None:
@@ -227,8 +228,8 @@ class Run:
 def load_checkpoint(folder: Path) -> dict[str, Any]:
     config, path = read_config(folder), folder / CHECKPOINT
     if not path.exists():
-        raise ValueError(f"{folder} has no checkpoint yet")
+        raise InputError(f"{folder} has no checkpoint yet")
     state = storage.load(path, "checkpoint")
     if state["id"] != config["id"]:
-        raise ValueError(f"Cannot load {path}: it belongs to another run")
+        raise InputError(f"Cannot load {path}: it belongs to another run")
     return state

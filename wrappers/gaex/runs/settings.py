@@ -15,6 +15,7 @@ import tyro
 
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
+from gaex.checks import InputError
 from gaex.envs.by_name import standard_name
 from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction, check_bounds
 from gaex.runs.layout import CONFIG
@@ -84,10 +85,10 @@ class RunArgs:
         return cls()
 
     def check(self) -> None:
-        """Raises a ValueError for settings that cannot work, and gives names their one spelling."""
+        """Raises an InputError for settings that cannot work, and gives names their one spelling."""
         check_bounds(self)
         if self.resume and self.run_dir is None:
-            raise ValueError("--resume needs --run-dir, the folder of the run to carry on")
+            raise InputError("--resume needs --run-dir, the folder of the run to carry on")
         if self.run_dir is not None:
             self.run_dir = str(Path(self.run_dir).expanduser())
         self.env_id = standard_name(self.env_id)
@@ -100,7 +101,7 @@ class RunArgs:
         for option in self.bonus_options:
             name, equals, text = (part.strip() for part in option.partition("="))
             if not equals:
-                raise ValueError(f"--bonus-options takes name=value pairs, not {option!r}")
+                raise InputError(f"--bonus-options takes name=value pairs, not {option!r}")
             try:
                 value = ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
             except (ValueError, SyntaxError):
@@ -134,7 +135,7 @@ class RunArgs:
         if typed.resume and typed.run_dir is not None and (Path(typed.run_dir).expanduser() / CONFIG).exists():
             config, script = read_config(Path(typed.run_dir).expanduser()), Path(inspect.getfile(cls)).stem
             if config["script"] != script:
-                raise ValueError(f"The run in {typed.run_dir} was made by {config['script']}, not by {script}")
+                raise InputError(f"The run in {typed.run_dir} was made by {config['script']}, not by {script}")
             defaults = cls.from_config(config | {"device": cls.device, "threads": cls.threads})
         else:
             defaults = cls.defaults(typed)
@@ -173,14 +174,14 @@ class GameArgs(RunArgs):
 def read_config(folder: str | Path) -> dict[str, Any]:
     path = Path(folder) / CONFIG
     if not path.is_file():
-        raise ValueError(f"{folder} is not a run: it has no {CONFIG}")
+        raise InputError(f"{folder} is not a run: it has no {CONFIG}")
     try:
         config = json.loads(path.read_bytes())
         version = config["format"]
     except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged, or gaex did not write it ({error})") from error
+        raise InputError(f"{path} is damaged, or gaex did not write it ({error})") from error
     if version > CONFIG_VERSION:
-        raise ValueError(f"{path} has format version {version}, which needs a newer gaex")
+        raise InputError(f"{path} has format version {version}, which needs a newer gaex")
     return _BEFORE_VERSION_2.get(config.get("script"), {}) | config if version < 2 else config
 
 
@@ -189,7 +190,7 @@ def brief_errors() -> Iterator[None]:
     """Ends a command with one line for a fault of its input or its machine. `python -X dev` shows it all."""
     try:
         yield
-    except (ValueError, OSError, ImportError) as error:
+    except (InputError, OSError, ImportError) as error:
         if sys.flags.dev_mode:
             raise
         sys.exit(f"error: {error}")

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from gaex.checks import InputError
+
 HEIGHT = PANEL = 448
 HISTORY = 150  # steps shown
 
@@ -17,9 +19,9 @@ class Film:
         except ImportError as error:
             raise ImportError("--video needs an encoder: pip install imageio-ffmpeg") from error
         if path.suffix.lower() != ".mp4":
-            raise ValueError(f"The film's name must end in .mp4, not {path.name}")
+            raise InputError(f"The film's name must end in .mp4, not {path.name}")
         if path.exists():
-            raise ValueError(f"{path} already exists. Move it, or choose another name.")
+            raise InputError(f"{path} already exists. Move it, or choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
         self._open = lambda size: imageio_ffmpeg.write_frames(str(path.absolute()), size, fps=fps, macro_block_size=2)
         self._encoder: Any = None

@@ -10,7 +10,7 @@ from gaex.bonuses.base import Bonus
 from gaex.training.replay import Replay
 from gaex.transfer import upload
 from gaex.vector.bonuses import VectorVisits
-from gaex.vector.steps import Step
+from gaex.vector.steps import Step, begin_step
 
 
 class Collector:
@@ -41,14 +41,14 @@ class Collector:
         self._finished: list[tuple[float, int, int]] = []
 
     def send(self, actions: np.ndarray) -> None:
-        self.envs.send(actions)
+        self._wait = begin_step(self.envs, actions)
         self._actions = actions
         if self._unstored is not None:
             self._store(*self._unstored)
 
     def recv(self) -> tuple[np.ndarray, dict[str, Any]]:
         """Waits for the step. Returns which episodes it ended, and its info."""
-        observations, _, terminated, truncated, info = step = self.envs.recv()
+        observations, _, terminated, truncated, info = step = self._wait()
         prepared, ended = self._prepare(observations[:, -1]), terminated | truncated
         self._unstored = self._actions, step, prepared
         frames = upload(prepared[:, None], self.replay.device)

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gaex.bonuses.base import Bonus
+from gaex.checks import InputError
 from gaex.envs.chain import ChainMDP
 from gaex.flattening import Flattener
 from gaex.training.replay import Replay
@@ -36,7 +37,7 @@ class EnvPlayer:
 
     def __init__(self, env: gym.Env) -> None:
         if not isinstance(env.action_space, gym.spaces.Discrete):
-            raise ValueError(f"DQN needs discrete actions, not {env.action_space}. Use ppo_gaex.py.")
+            raise InputError(f"DQN needs discrete actions, not {env.action_space}. Use ppo_gaex.py.")
         self.env, self.action_count = env, int(env.action_space.n)
         self.flatten = Flattener(env.observation_space)
         self.example_state = np.zeros(self.flatten.width, np.float32)
@@ -110,3 +111,9 @@ class ChainPlayer(EnvPlayer):
     def score(self, bonus: Bonus, codes: Any) -> np.ndarray:
         distinct, places = np.unique(codes, return_inverse=True)
         return bonus.score(self._features(bonus, distinct))[places]
+
+
+def make_player(env: gym.Env) -> EnvPlayer:
+    """The chain's tables stand in for `step` only where no wrapper or subclass could change what it does."""
+    inner = env.env if type(env) is gym.wrappers.RecordEpisodeStatistics else env
+    return ChainPlayer(env) if type(inner) is ChainMDP else EnvPlayer(env)

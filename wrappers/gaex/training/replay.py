@@ -8,11 +8,12 @@ import numpy as np
 import psutil
 import torch
 
-from gaex.checks import require_count
+from gaex.checks import InputError, require_count
 from gaex.state import Stateful
 from gaex.transfer import upload
 
 _DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
+_DISCRETE_ACTION = np.zeros((), np.int32)
 _PIECE_BYTES = 2**26
 
 
@@ -44,6 +45,7 @@ class Replay(Stateful):
 
     Args:
         frame, code: examples that give the shape and dtype of a frame and of the bonus's code for a step.
+        action: an example of an action, for those that are not one whole number.
         codes_on_device: keep codes with the frames and sample them as tensors, not as NumPy arrays.
     """
 
@@ -60,18 +62,19 @@ class Replay(Stateful):
         max_steps: int,
         device: torch.device,
         codes_on_device: bool = False,
+        action: np.ndarray = _DISCRETE_ACTION,
     ) -> None:
         require_count("num_envs", num_envs)
         require_count("buffer_size", capacity, num_envs * (depth + require_count("n_step", max_steps) + 2))
         self.slots, self.depth, self.max_steps = capacity // num_envs, depth, max_steps
         size = self.slots * num_envs
-        self.nbytes = size * (frame.nbytes + code.nbytes + 11)
+        self.nbytes = size * (frame.nbytes + code.nbytes + action.nbytes + 7)
         self.device, self.home = device, _home(self.nbytes, capacity, device)
         self.frames = self._allocate(size, frame)
         self.codes: Any = self._allocate(size, code) if codes_on_device else np.zeros((size, *code.shape), code.dtype)
         self.written = np.zeros(num_envs, np.int64)
         self.starts, self.terminated, self.life_lost = (np.zeros(size, bool) for _ in range(3))
-        self.actions, self.rewards = np.zeros(size, np.int32), np.zeros(size, np.float32)
+        self.actions, self.rewards = np.zeros((size, *action.shape), action.dtype), np.zeros(size, np.float32)
         self._rewarded, self._list_rewards_at = np.zeros(0, np.int64), 0
 
     def _allocate(self, size: int, example: np.ndarray) -> torch.Tensor:
@@ -115,7 +118,7 @@ class Replay(Stateful):
     ) -> None:
         """Adds steps, with the frames that they arrived at. `envs` is sorted, and repeats for a sequence."""
         if len(envs) >= self.slots and np.bincount(envs).max() >= self.slots:
-            raise ValueError(f"An episode of {len(envs)} steps does not fit the replay: raise --buffer-size")
+            raise InputError(f"An episode of {len(envs)} steps does not fit the replay: raise --buffer-size")
         index = self._append(envs, frames, False)
         self.actions[index], self.rewards[index], self.terminated[index] = actions, rewards, terminated
         self.life_lost[index] = life_lost
@@ -130,7 +133,7 @@ class Replay(Stateful):
         oldest = self._oldest()
         ends = np.cumsum(np.maximum(self.written - 1 - oldest, 0))
         if not ends[-1]:
-            raise ValueError("The replay holds no steps yet")
+            raise InputError("The replay holds no steps yet")
         origins = np.empty((2, 0), np.int64)
         while origins.shape[1] < count:
             draws = rng.integers(ends[-1], size=count + 8)
@@ -173,10 +176,10 @@ class Replay(Stateful):
         window = self._index(envs[:, None], times[:, None] + ahead)
         reach = np.minimum(steps, self.written[envs] - 1 - times)
         inside = np.logical_and.accumulate((ahead <= reach[:, None]) & ~self.starts[window], axis=1)
-        lengths = inside.sum(axis=1)
+        lengths, actions = inside.sum(axis=1), self.actions[window[:, 0]]
         return Batch(
             states=self._stacks(envs, times),
-            actions=upload(self.actions[window[:, 0]].astype(np.int64), self.device),
+            actions=upload(actions.astype(np.int64) if actions.dtype.kind in "iu" else actions, self.device),
             rewards=upload(np.where(inside, self.rewards[window], np.float32(0)), self.device),
             lengths=upload(lengths, self.device),
             terminated=upload(self.terminated[self._index(envs, times + lengths)], self.device),
@@ -209,7 +212,7 @@ def _home(nbytes: int, capacity: int, device: torch.device) -> torch.device:
     if device.type == "cuda" and nbytes + _DEVICE_HEADROOM <= torch.cuda.mem_get_info(device)[0]:
         return device
     if nbytes > (free := psutil.virtual_memory().available):
-        raise ValueError(
+        raise InputError(
             f"A replay of {capacity:,} steps needs {nbytes / 1e9:.1f} GB, and {free / 1e9:.1f} GB of memory is "
             f"free. Lower --buffer-size to {int(0.8 * capacity * free / nbytes):,} or less."
         )

@@ -8,7 +8,7 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gaex.checks import require_actions, require_count
+from gaex.checks import InputError, require_actions, require_count
 from gaex.vector.steps import Step
 
 MAX_ENVS = 4096
@@ -56,7 +56,7 @@ class Emulators(VectorEnv):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         self._require_idle()
         if options and not np.all(options.get("reset_mask", True)):
-            raise ValueError("These environments reset themselves as their episodes end, and take no reset_mask")
+            raise InputError("These environments reset themselves as their episodes end, and take no reset_mask")
         super().reset(seed=None if seed is None else require_count("seed", seed, 0))
         self._started = True
         return self._reset(derived_seeds(self.np_random, self.num_envs))

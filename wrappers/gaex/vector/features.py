@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gaex.checks import require_count
+from gaex.checks import InputError, require_count
 from gaex.extractors import AbstractExtractor, BassExtractor, Extractor, PixelExtractor
 from gaex.stacking import repeat_first_frame
 from gaex.vector.steps import Step, StepWrapper, declared, final_info, final_observations
@@ -20,7 +20,7 @@ class FrameStack(StepWrapper):
     def __init__(self, env: VectorEnv, size: int = 4) -> None:
         super().__init__(env)
         if not isinstance(env.single_observation_space, Box):
-            raise ValueError("Stack other spaces than Box in each sub-environment, with gaex.FrameStack")
+            raise InputError("Stack other spaces than Box in each sub-environment, with gaex.FrameStack")
         self.stack_size = require_count("size", size)
         self.single_observation_space = batch_space(env.single_observation_space, size)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)

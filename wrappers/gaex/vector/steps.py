@@ -1,11 +1,15 @@
 """Reading the steps of vector environments, whatever their autoreset mode."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array
+
+from gaex.checks import InputError
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
@@ -50,6 +54,20 @@ def final_info(info: dict[str, Any], ended: np.ndarray) -> dict[str, Any]:
     return info.setdefault("final_info", {})
 
 
+def begin_step(envs: Any, actions: Any) -> Callable[[], Step]:
+    """Starts a step, and returns what waits for it.
+
+    Gymnasium's own wrappers pass on only `step`. Under one of those, the whole step happens in the wait.
+    """
+    if hasattr(envs, "step_async"):
+        envs.step_async(actions)
+        return envs.step_wait
+    if hasattr(envs, "send"):
+        envs.send(actions)
+        return envs.recv
+    return partial(envs.step, np.copy(actions))
+
+
 class StepWrapper(VectorWrapper):
     """A wrapper that keeps track of episodes, and passes on `send` and `recv`.
 
@@ -64,12 +82,13 @@ class StepWrapper(VectorWrapper):
             name = type(self).__name__
             raise TypeError(f"gaex.vector.{name} needs a vector environment. For a single one, use gaex.{name}.")
         if getattr(env.unwrapped, "batch_size", env.num_envs) != env.num_envs:
-            raise ValueError("Every step must cover all environments: leave batch_size equal to num_envs")
+            raise InputError("Every step must cover all environments: leave batch_size equal to num_envs")
         super().__init__(env)
         mode = autoreset_mode(env)
         self.metadata = {**env.metadata, "autoreset_mode": mode}
         self.same_step, self._next_step = mode == AutoresetMode.SAME_STEP, mode == AutoresetMode.NEXT_STEP
         self.restarting, self.ages = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, int)
+        self._under_way: tuple[np.ndarray, Callable[[], Step]] | None = None
 
     def after_reset(self, observations: Any, info: dict[str, Any], which: np.ndarray) -> Any:
         """Returns the observations, and may add to `info`. `which` masks the environments that were reset."""
@@ -90,14 +109,13 @@ class StepWrapper(VectorWrapper):
 
     def send(self, actions: Any) -> None:
         """Starts a step, so that the caller can work until `recv`."""
-        env: Any = self.env
-        (env.step_async if hasattr(env, "step_async") else env.send)(actions)
-        self._sent = np.copy(actions)
+        self._under_way = np.copy(actions), begin_step(self.env, actions)
 
     def recv(self) -> Step:
-        env: Any = self.env
-        step = env.step_wait() if hasattr(env, "step_async") else env.recv()
-        return self._finish(self._sent, step)
+        if self._under_way is None:
+            raise RuntimeError("No step is under way: call send() first")
+        (actions, wait), self._under_way = self._under_way, None
+        return self._finish(actions, wait())
 
     def _finish(self, actions: Any, step: Step) -> Step:
         ended = step[2] | step[3]
