@@ -106,7 +106,7 @@ def test_rewards_that_have_no_weight_do_not_steer_the_replay(monkeypatch, tmp_pa
 
 def test_a_run_on_atari(tmp_path, capsys):
     """Lives do not end episodes, games are cut, and the background is the screen's."""
-    flags = f"--env-id MontezumaRevenge {TINY_DQN} --train-every 100 --max-frames 320 --total-timesteps 500"
+    flags = f"--env-id MontezumaRevenge {TINY_DQN} --train-every 100 --max-frames 320 --total-timesteps 499"
     rows = train(dqn_gaex, tmp_path, flags)
     assert len(rows) == 6 and all(72 <= int(row["length"]) <= 80 for row in rows)
     parts = load_checkpoint(tmp_path)["parts"]

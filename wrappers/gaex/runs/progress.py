@@ -26,7 +26,8 @@ class Progress:
         )
 
     def advance(self, steps: int) -> None:
-        self._bar.update(steps * self._scale)
+        # A last round may overshoot, and past its total tqdm falls back to 0%.
+        self._bar.update(min(steps * self._scale, self._bar.total - self._bar.n))
 
     def show(self, scores: Collection[float], rooms: float | None) -> None:
         figures = [f"score {fmean(scores):.5g}"] if scores else []
