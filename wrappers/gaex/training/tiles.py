@@ -8,6 +8,7 @@ from gaex import _kernels
 from gaex.training.devices import reduced_precision
 
 TILES, TILE_PIXELS = 14 * 14, 3 * 3
+_TILE_CHANNELS, _SQUARE_CHANNELS = 16, 32
 _SCALE = 1 / 2  # a power of two, which keeps the changes exact in bfloat16
 
 
@@ -43,11 +44,11 @@ class TileTrunk(nn.Module):
 
     background: torch.Tensor
 
-    def __init__(self, depth: int, bfloat16: bool, first: int = 16, second: int = 32) -> None:
+    def __init__(self, depth: int, bfloat16: bool) -> None:
         super().__init__()
-        self.reduced, self.outputs = bfloat16, TILES // 4 * second
-        self.tile = nn.Linear(depth * TILE_PIXELS, first, bias=False)
-        self.square = nn.Linear(4 * first, second, bias=False)
+        self.reduced, self.outputs = bfloat16, TILES // 4 * _SQUARE_CHANNELS
+        self.tile = nn.Linear(depth * TILE_PIXELS, _TILE_CHANNELS, bias=False)
+        self.square = nn.Linear(4 * _TILE_CHANNELS, _SQUARE_CHANNELS, bias=False)
         with torch.no_grad():
             # Adam's steps have a fixed size, so smaller weights learn faster. The inputs' scale makes up for them.
             self.tile.weight /= 4
