@@ -16,22 +16,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex.checks import InputError
+from gaex._core.checks import InputError
+from gaex._core.machine import usable_cores
+from gaex._core.optimizers import make_follower, make_optimizer
 from gaex.envs.by_name import is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
-from gaex.machine import usable_cores
-from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction, Within
-from gaex.runs.run import Run
-from gaex.runs.settings import GameArgs, ReplayArgs, launch
+from gaex.training.bounds import Amount, Count, CountOrZero, Fraction, Within
 from gaex.training.collector import Collector
 from gaex.training.devices import Captured, fast_bfloat16, leave_cores_to_emulators, prepare_device, reduced_precision
 from gaex.training.exploration import RandomActions
 from gaex.training.networks import NatureTrunk
-from gaex.training.optimizers import make_follower, make_optimizer
 from gaex.training.replay import Replay
+from gaex.training.run import Run
+from gaex.training.settings import GameArgs, ReplayArgs, launch
 from gaex.training.targets import discount_lost_lives, double_q_target, dueling, max_q_target, n_step_return, stretch
 from gaex.training.tiles import TileTrunk, tile_frames
-from gaex.vector.steps import declared
+from gaex.wrappers.vector.steps import declared
 
 
 @dataclass

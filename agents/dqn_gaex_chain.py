@@ -14,18 +14,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex.checks import InputError
+from gaex._core.checks import InputError
+from gaex._core.optimizers import make_optimizer
 from gaex.envs.by_name import CHAIN, is_atari, make_scored, require_state_bonus
 from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import is_mario
-from gaex.flattening import Flattener
-from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction
-from gaex.runs.run import Run
-from gaex.runs.settings import ReplayArgs, launch
+from gaex.features.flattening import Flattener
+from gaex.training.bounds import Amount, Count, CountOrZero, Fraction
 from gaex.training.devices import prepare_device
 from gaex.training.episodes import EnvPlayer, make_player
-from gaex.training.optimizers import make_optimizer
 from gaex.training.replay import Replay
+from gaex.training.run import Run
+from gaex.training.settings import ReplayArgs, launch
 from gaex.training.targets import double_q_target, dueling, n_step_return
 
 

@@ -17,20 +17,20 @@ import torch
 from torch import nn
 
 import gaex
-from gaex.checks import InputError
+from gaex._core.checks import InputError
+from gaex._core.optimizers import make_optimizer
+from gaex._core.transfer import upload
 from gaex.envs.by_name import CHAIN, is_atari, make_single, make_vector
 from gaex.envs.mario import is_mario
-from gaex.runs.bounds import Amount, Count, CountOrZero, Fraction
-from gaex.runs.run import Run
-from gaex.runs.settings import GameArgs, launch
+from gaex.training.bounds import Amount, Count, CountOrZero, Fraction
 from gaex.training.devices import Captured, fast_bfloat16, prepare_device
 from gaex.training.inputs import PolicyInputs
 from gaex.training.networks import NatureTrunk
-from gaex.training.optimizers import make_optimizer
+from gaex.training.run import Run
+from gaex.training.settings import GameArgs, launch
 from gaex.training.targets import generalized_advantages
-from gaex.transfer import upload
-from gaex.vector.bonuses import VectorVisits
-from gaex.vector.steps import final_observations
+from gaex.wrappers.vector.bonuses import VectorVisits
+from gaex.wrappers.vector.steps import final_observations
 
 
 @dataclass

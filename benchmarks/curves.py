@@ -12,10 +12,10 @@ import numpy as np
 import tyro
 from matplotlib.figure import Figure
 
-from gaex.checks import require_choice
+from gaex._core.checks import require_choice
 from gaex.envs.by_name import frames_per_step
-from gaex.runs.records import WINDOW, find_runs
-from gaex.runs.settings import brief_errors
+from gaex.experiments.records import WINDOW, find_runs
+from gaex.training.settings import brief_errors
 
 Curves = dict[tuple[str, str, int], list[tuple[float, float]]]  # frames and scores, by game, bonus and seed
 POINTS = 24

@@ -14,16 +14,16 @@ from scipy import stats
 from tqdm import trange
 
 import gaex
+from gaex._core.checks import InputError, require_count
+from gaex._core.storage import replacing
 from gaex.bonuses.registry import find_bonus
-from gaex.checks import InputError, require_count
 from gaex.envs.atari import POSITION_IN_RAM
 from gaex.envs.by_name import make_single
-from gaex.runs.coverage import cell_keys
-from gaex.runs.figures import room_maps
-from gaex.runs.report import text_table
-from gaex.runs.settings import brief_errors
-from gaex.storage import replacing
-from gaex.wrappers import visits_of
+from gaex.experiments.figures import room_maps
+from gaex.experiments.report import text_table
+from gaex.training.coverage import cell_keys
+from gaex.training.settings import brief_errors
+from gaex.wrappers.single import visits_of
 
 RARE = 0.05
 REVISITS = 5000

@@ -21,9 +21,9 @@ import torch
 import tyro
 
 import gaex
-from gaex import storage
-from gaex.runs.report import report
-from gaex.runs.scripts import find_script
+from gaex._core import storage
+from gaex.experiments.report import report
+from gaex.experiments.scripts import find_script
 from gaex.training.replay import Replay
 from throughput import stepping
 from timing import Work, machine, race, rate_of, summarize

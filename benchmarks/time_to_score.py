@@ -13,8 +13,8 @@ from statistics import fmean
 import numpy as np
 import tyro
 
+from gaex.experiments.records import WINDOW, Record
 from gaex.runs.layout import EPISODES
-from gaex.runs.records import WINDOW, Record
 from timing import machine
 from training import sb3_envs
 

@@ -20,8 +20,8 @@ import tyro
 
 import gaex
 from gaex.envs.by_name import is_atari
-from gaex.runs.run import Run
-from gaex.runs.scripts import find_script
+from gaex.experiments.scripts import find_script
+from gaex.training.run import Run
 from throughput import stepping
 from timing import machine, rate_of, summarize
 

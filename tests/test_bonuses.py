@@ -8,10 +8,11 @@ import pytest
 import torch
 
 import gaex
-from gaex import GAEX, RND, SimHash, StateCount, storage
-from gaex.bonuses.network import gaussian
+from gaex import GAEX, RND, SimHash, StateCount
+from gaex._core import storage
+from gaex.bonuses.parts.network import gaussian
 from gaex.bonuses.registry import BONUSES
-from gaex.features import from_pixels
+from gaex.features.images import from_pixels
 
 PIXELS = 52 * 52
 QUICK_HASH = {"first_training": 100, "retrain_every": 200, "updates": 1, "batch_size": 2}

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gaex.runs.plan import read_plan
-from gaex.runs.scripts import find_script
+from gaex.experiments.plan import read_plan
+from gaex.experiments.scripts import find_script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

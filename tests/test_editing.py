@@ -10,12 +10,12 @@ import torch
 from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
 import gaex
-from gaex.runs.bounds import Within
-from gaex.runs.run import load_checkpoint
-from gaex.runs.settings import launch
+from gaex._core.optimizers import make_optimizer
+from gaex.training.bounds import Within
 from gaex.training.devices import Captured, LiveRates
-from gaex.training.optimizers import make_optimizer
 from gaex.training.replay import Replay
+from gaex.training.run import load_checkpoint
+from gaex.training.settings import launch
 from test_training import TINY_DQN, returns, train
 
 

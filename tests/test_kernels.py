@@ -11,9 +11,9 @@ import pytest
 
 from gaex import _kernels, abstract_state, bass_features, pixel_features
 from gaex.bonuses.counts import Planes
-from gaex.bonuses.memory import Standardizer
-from gaex.bonuses.network import Network, gaussian
-from gaex.features import resize
+from gaex.bonuses.parts.memory import Standardizer
+from gaex.bonuses.parts.network import Network, gaussian
+from gaex.features.images import resize
 
 pytestmark = pytest.mark.usefixtures("every_vector_width")
 

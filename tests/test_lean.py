@@ -6,11 +6,11 @@ import torch
 from gaex.agents import dqn_gaex
 from torch import nn
 
-from gaex.runs.evaluate import evaluate
-from gaex.runs.run import load_checkpoint
+from gaex._core.optimizers import make_follower
+from gaex.experiments.evaluate import evaluate
 from gaex.training.devices import leave_cores_to_emulators
 from gaex.training.exploration import RandomActions
-from gaex.training.optimizers import make_follower
+from gaex.training.run import load_checkpoint
 from test_tiles import random_tiles
 from test_training import TINY_DQN, in_place_of_atari, train, weights
 from toys import Side

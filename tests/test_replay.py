@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import gaex
-from gaex import storage
+from gaex._core import storage
 from gaex.training.collector import Collector
 from gaex.training.replay import Replay
 from gaex.training.targets import (

@@ -9,10 +9,10 @@ import pytest
 from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
 from gaex.cli import main
-from gaex.runs.evaluate import evaluate
-from gaex.runs.intervals import bootstrap_interval
-from gaex.runs.records import find_runs, group_runs
-from gaex.runs.report import summary_row
+from gaex.experiments.evaluate import evaluate
+from gaex.experiments.intervals import bootstrap_interval
+from gaex.experiments.records import find_runs, group_runs
+from gaex.experiments.report import summary_row
 from test_training import TINY_DQN, TINY_PPO, train
 
 

@@ -16,9 +16,9 @@ import pytest
 import torch
 from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
-from gaex import storage
+from gaex._core import storage
 from gaex.cli import main
-from gaex.runs.run import load_checkpoint
+from gaex.training.run import load_checkpoint
 from test_training import TINY_DQN, TINY_PPO, train, weights
 from waiting import wait_for
 

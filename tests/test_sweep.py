@@ -11,10 +11,10 @@ import pytest
 import torch
 
 from gaex.cli import main
-from gaex.runs import local
-from gaex.runs.plan import read_plan
-from gaex.runs.run import load_checkpoint
-from gaex.runs.scripts import find_script
+from gaex.experiments import local
+from gaex.experiments.plan import read_plan
+from gaex.experiments.scripts import find_script
+from gaex.training.run import load_checkpoint
 from waiting import wait_for
 
 EXPERIMENTS = sorted(Path(__file__).parents[1].glob("benchmarks/*.toml"))

@@ -13,11 +13,11 @@ from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 from torch import nn
 
 import gaex
+from gaex._core.optimizers import make_optimizer
 from gaex.bonuses.registry import BONUSES
-from gaex.runs.run import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
-from gaex.training.optimizers import make_optimizer
+from gaex.training.run import load_checkpoint
 from toys import DeepVault, Side, Vault
 
 TINY_DQN = "--num-envs 2 --buffer-size 2000 --learning-starts 40 --batch-size 8 --train-every 16 --log-every 1"

@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 
 import gaex
 from gaex import AbstractState, AddBonus, FrameStack, GAEXBonus, SimHashBonus, StateCountBonus, abstract_state
-from gaex.flattening import Flattener
+from gaex.features.flattening import Flattener
 from toys import Counter, Picture, PixelCounter, Recorder
 
 FEATURE_BONUSES = [GAEXBonus, gaex.RNDBonus, SimHashBonus, StateCountBonus, gaex.ConstantBonus]

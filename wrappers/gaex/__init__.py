@@ -14,9 +14,8 @@ from gaex.bonuses.rnd import RND
 from gaex.envs.atari import make_atari
 from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import make_mario
-from gaex.features import abstract_state, bass_features, pixel_features
-from gaex.stacking import FrameStack
-from gaex.wrappers import (
+from gaex.features.images import abstract_state, bass_features, pixel_features
+from gaex.wrappers.single import (
     AbstractState,
     AddBonus,
     BassFeatures,
@@ -29,6 +28,7 @@ from gaex.wrappers import (
     SimHashBonus,
     StateCountBonus,
 )
+from gaex.wrappers.stacking import FrameStack
 
 if TYPE_CHECKING:
     from gaex.bonuses.learned_hash import LearnedHash as LearnedHash

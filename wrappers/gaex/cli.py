@@ -7,10 +7,10 @@ from pathlib import Path
 
 import tyro
 
-from gaex.checks import InputError
+from gaex._core.checks import InputError
+from gaex.experiments.scripts import SCRIPTS, find_script
 from gaex.runs.layout import EPISODES
-from gaex.runs.scripts import SCRIPTS, find_script
-from gaex.runs.settings import brief_errors, launch
+from gaex.training.settings import brief_errors, launch
 
 
 def train(script: str, /) -> None:
@@ -41,8 +41,8 @@ def evaluate(
         video: film the first game, with its bonus, into the run's folder.
         script: the path of the script, if the run was made with one of your own.
     """
-    from gaex.runs.evaluate import evaluate
-    from gaex.runs.intervals import mean_with_interval
+    from gaex.experiments.evaluate import evaluate
+    from gaex.experiments.intervals import mean_with_interval
 
     names = (run / f"evaluation-{number}.mp4" for number in range(1, sys.maxsize))
     film = next(name for name in names if not name.exists()) if video else None
@@ -60,7 +60,7 @@ def report(runs: list[Path], /, out: Path | None = None) -> None:
         runs: run folders, or folders that hold runs.
         out: the folder for the pictures and the page (None: report, inside the first of RUNS).
     """
-    from gaex.runs.report import report
+    from gaex.experiments.report import report
 
     if not runs:
         raise InputError("Name at least one run folder")
@@ -90,8 +90,8 @@ def sweep(
         flags: lines that override the file's flags, such as "seed=[1, 2]".
         dry_run: check the file and list its runs.
     """
-    from gaex.runs.plan import read_plan
-    from gaex.runs.sweep import sweep
+    from gaex.experiments.plan import read_plan
+    from gaex.experiments.sweep import sweep
 
     try:
         overrides = tomllib.loads("\n".join(flags))

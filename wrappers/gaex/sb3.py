@@ -8,10 +8,10 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, is_vecenv_wrapped
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from gaex._core.checks import InputError
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
-from gaex.checks import InputError
-from gaex.visits import Payer, Visits, with_actions
+from gaex.wrappers.visits import Payer, Visits, with_actions
 
 
 class VecBonus(Payer, VecEnvWrapper):

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaex import _kernels, storage
-from gaex.checks import InputError, require_count, require_number
-from gaex.state import Stateful, differences
+from gaex import _kernels
+from gaex._core import storage
+from gaex._core.checks import InputError, require_count, require_number
+from gaex._core.state import Stateful, differences
 
 MAX_FEATURES = 65_536
 LARGEST_FEATURE = 1e15  # its square still fits a float32

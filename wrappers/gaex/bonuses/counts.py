@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gaex import _kernels
+from gaex._core.checks import require_count
+from gaex._core.state import Stateful
 from gaex.bonuses.base import Bonus
-from gaex.bonuses.memory import Memory, Standardizer
-from gaex.bonuses.network import padded
-from gaex.checks import require_count
-from gaex.state import Stateful
+from gaex.bonuses.parts.memory import Memory, Standardizer
+from gaex.bonuses.parts.network import padded
 
 EXACT_CELLS = 2**22
 

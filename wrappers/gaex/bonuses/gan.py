@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gaex.bonuses.network import gaussian
-from gaex.bonuses.recipes import RECIPES
-from gaex.bonuses.trained import TrainedBonus
-from gaex.checks import require_choice, require_count
+from gaex._core.checks import require_choice, require_count
+from gaex.bonuses.parts.network import gaussian
+from gaex.bonuses.parts.recipes import RECIPES
+from gaex.bonuses.parts.trained import TrainedBonus
 
 
 class GAEX(TrainedBonus):

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex.bonuses.convolutional import as_images, pick_device, require_pixels, seeded, training
+from gaex._core.checks import require_count
+from gaex._core.optimizers import make_optimizer
+from gaex._core.transfer import upload
 from gaex.bonuses.counts import EXACT_CELLS, Planes, StateCount
-from gaex.bonuses.trained import lifelong_memory
-from gaex.checks import require_count
-from gaex.features import from_pixels, to_pixels
-from gaex.training.optimizers import make_optimizer
-from gaex.transfer import upload
+from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
+from gaex.bonuses.parts.trained import lifelong_memory
+from gaex.features.images import from_pixels, to_pixels
 
 CODE_UNITS = 256
 GREY_LEVELS = 64

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex.bonuses.convolutional import as_images, pick_device, require_pixels, seeded, training
-from gaex.bonuses.memory import Standardizer
-from gaex.bonuses.trained import PseudoCount, TrainedBonus, lifelong_memory, squared_norms
-from gaex.checks import require_count
-from gaex.features import from_pixels, to_pixels
-from gaex.training.optimizers import make_optimizer
+from gaex._core.checks import require_count
+from gaex._core.optimizers import make_optimizer
+from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
+from gaex.bonuses.parts.memory import Standardizer
+from gaex.bonuses.parts.trained import PseudoCount, TrainedBonus, lifelong_memory, squared_norms
+from gaex.features.images import from_pixels, to_pixels
 
 
 def _convolutions() -> nn.Sequential:

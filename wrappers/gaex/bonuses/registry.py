@@ -5,8 +5,8 @@ import pkgutil
 from dataclasses import dataclass, field
 from typing import Any
 
+from gaex._core.checks import InputError, require_choice
 from gaex.bonuses.base import Bonus
-from gaex.checks import InputError, require_choice
 
 
 @dataclass(frozen=True)

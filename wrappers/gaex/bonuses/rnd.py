@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gaex.bonuses.memory import Standardizer
-from gaex.bonuses.network import Network
-from gaex.bonuses.trained import BLOCK, FEATURE_LIMIT, PseudoCount, TrainedBonus, lifelong_memory, squared_norms
-from gaex.checks import require_count
+from gaex._core.checks import require_count
+from gaex.bonuses.parts.memory import Standardizer
+from gaex.bonuses.parts.network import Network
+from gaex.bonuses.parts.trained import BLOCK, FEATURE_LIMIT, PseudoCount, TrainedBonus, lifelong_memory, squared_norms
 
 
 class RND(TrainedBonus):

@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gaex.checks import InputError, require_action, require_choice, require_count, require_number, suggestion
+from gaex._core.checks import InputError, require_action, require_choice, require_count, require_number, suggestion
 from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess, require_frame_skip
-from gaex.features import resize
+from gaex.features.images import resize
 
 MAX_FRAMES = 108_000  # half an hour of play
 

@@ -11,14 +11,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from gaex import vector
+from gaex._core.checks import InputError, require_count
 from gaex.bonuses.registry import find_bonus
-from gaex.checks import InputError, require_count
 from gaex.envs.atari import make_atari, rom_name, title_of
 from gaex.envs.lives import FRAME_SKIP
 from gaex.envs.mario import is_mario, make_mario, stage_of
-from gaex.flattening import has_image
-from gaex.wrappers import FEATURES
+from gaex.envs.vector import atari as vector_atari
+from gaex.envs.vector import mario as vector_mario
+from gaex.features.flattening import has_image
+from gaex.wrappers.single import FEATURES
+from gaex.wrappers.vector.features import FEATURES as VECTOR_FEATURES
 
 CHAIN = "ChainMDP"
 
@@ -146,11 +148,11 @@ def make_vector(
         print(f"Starting {num_envs} games of {env_id}", file=sys.stderr)  # each takes a tenth of a second or more
     screen = find_bonus(bonus).reads == "bass"
     if is_mario(env_id):
-        envs = vector.make_mario(env_id, num_envs, actions=mario_actions, screen=screen, **options)
+        envs = vector_mario.make_mario(env_id, num_envs, actions=mario_actions, screen=screen, **options)
     elif is_atari(env_id):
         options |= {"screen": screen, "cells": True, "threads": threads}
-        envs = vector.make_atari(env_id, num_envs, sticky_actions=sticky_actions, **options)
+        envs = vector_atari.make_atari(env_id, num_envs, sticky_actions=sticky_actions, **options)
     else:
         factories = [partial(make_scored, env_id, **options)] * require_count("num_envs", num_envs)
         envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
-    return _with_features(envs, envs.single_observation_space, vector.features.FEATURES, bonus)
+    return _with_features(envs, envs.single_observation_space, VECTOR_FEATURES, bonus)

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gaex.checks import require_action, require_count
+from gaex._core.checks import require_action, require_count
 
 MAX_LENGTH = 10_000
 

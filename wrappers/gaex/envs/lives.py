@@ -4,8 +4,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from gaex.checks import require_count
-from gaex.stacking import FrameStack
+from gaex._core.checks import require_count
+from gaex.wrappers.stacking import FrameStack
 
 FRAME_SIDE = 84
 FRAME_SKIP = 4

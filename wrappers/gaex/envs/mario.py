@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gaex.checks import require_action, require_choice
+from gaex._core.checks import require_action, require_choice
 from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess, require_frame_skip
-from gaex.features import resize
+from gaex.features.images import resize
 
 INSTALL = "pip install --no-deps --ignore-requires-python nes-py==9.0.1 gym-super-mario-bros==9.1.0"
 ACTION_SETS = {"right": "RIGHT_ONLY", "simple": "SIMPLE_MOVEMENT", "complex": "COMPLEX_MOVEMENT"}

@@ -1,1 +1,1 @@
-"""Run folders: settings, logs and checkpoints, and the tools that read them."""
+"""The files of a run, which training writes and experiments read."""

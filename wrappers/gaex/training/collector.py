@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from gaex._core.transfer import upload
 from gaex.bonuses.base import Bonus
 from gaex.training.replay import Replay
-from gaex.transfer import upload
-from gaex.vector.bonuses import VectorVisits
-from gaex.vector.steps import Step, begin_step
+from gaex.wrappers.vector.bonuses import VectorVisits
+from gaex.wrappers.vector.steps import Step, begin_step
 
 
 class Collector:

@@ -5,8 +5,8 @@ from typing import Generic, TypeVar
 
 import torch
 
-from gaex.checks import InputError
-from gaex.machine import usable_cores
+from gaex._core.checks import InputError
+from gaex._core.machine import usable_cores
 
 Result = TypeVar("Result")
 

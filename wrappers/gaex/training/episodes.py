@@ -7,12 +7,12 @@ from typing import Any, cast
 import gymnasium as gym
 import numpy as np
 
+from gaex._core.checks import InputError
 from gaex.bonuses.base import Bonus
-from gaex.checks import InputError
 from gaex.envs.chain import ChainMDP
-from gaex.flattening import Flattener
+from gaex.features.flattening import Flattener
 from gaex.training.replay import Replay
-from gaex.visits import with_actions
+from gaex.wrappers.visits import with_actions
 
 Policy = Callable[[np.ndarray], np.ndarray]  # states to greedy actions
 

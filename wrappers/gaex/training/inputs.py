@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gaex.bonuses.memory import Standardizer
+from gaex._core.state import Stateful
+from gaex.bonuses.parts.memory import Standardizer
 from gaex.envs.lives import FRAME_SIDE
-from gaex.extractors import PixelExtractor
-from gaex.features import resize
-from gaex.flattening import Flattener, has_image
-from gaex.state import Stateful
+from gaex.features.extractors import PixelExtractor
+from gaex.features.flattening import Flattener, has_image
+from gaex.features.images import resize
 
 
 class PolicyInputs(Stateful):

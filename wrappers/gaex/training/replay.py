@@ -8,9 +8,9 @@ import numpy as np
 import psutil
 import torch
 
-from gaex.checks import InputError, require_count
-from gaex.state import Stateful
-from gaex.transfer import upload
+from gaex._core.checks import InputError, require_count
+from gaex._core.state import Stateful
+from gaex._core.transfer import upload
 
 _DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
 _DISCRETE_ACTION = np.zeros((), np.int32)

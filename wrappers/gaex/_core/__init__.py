@@ -1,0 +1,1 @@
+"""What every layer needs: checks, state, storage, and moving arrays."""

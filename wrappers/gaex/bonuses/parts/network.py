@@ -1,0 +1,92 @@
+"""A small perceptron with its Adam optimiser, on the C++ kernel."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gaex import _kernels
+from gaex._core.state import Stateful
+
+
+def padded(width: int) -> int:
+    return -(-width // _kernels.PADDING) * _kernels.PADDING
+
+
+@functools.cache
+def _normal_quantiles() -> np.ndarray:
+    from statistics import NormalDist
+
+    quantile = NormalDist().inv_cdf
+    return np.array([quantile((rank + 0.5) / 2**16) for rank in range(2**16)], np.float32)
+
+
+def gaussian(rng: np.random.Generator, rows: int, width: int) -> np.ndarray:
+    """Standard normal noise with 65,536 levels. NumPy's exact draws would take a third of a GAN update."""
+    ranks = rng.bit_generator.random_raw(rows * width // 4 + 1).view(np.uint16)[: rows * width]
+    return _normal_quantiles().take(ranks, mode="wrap").reshape(rows, width)
+
+
+class Network(Stateful):
+    """Leaky ReLU between layers and a linear output, initialised as `torch.nn.Linear` is."""
+
+    saved = ("parameters", "mean", "mean_square", "steps")
+
+    def __init__(
+        self, sizes: Sequence[int], slope: float, rng: np.random.Generator, rate: float = 0.0, beta1: float = 0.9
+    ) -> None:
+        self.sizes, self.slope, self.rate, self.beta1 = tuple(sizes), slope, rate, beta1
+        self._kernel = _kernels.Perceptron(self.sizes, slope)
+        self.parameters, self.mean, self.mean_square = (
+            np.zeros(self._kernel.parameter_count, np.float32) for _ in range(3)
+        )
+        self.steps = 0
+        for weights, biases in self.layers(self.parameters):
+            bound = len(weights) ** -0.5
+            weights[:] = rng.uniform(-bound, bound, weights.shape)
+            biases[:] = rng.uniform(-bound, bound, biases.shape)
+
+    def layers(self, flat: Any) -> Iterator[tuple[Any, Any]]:
+        """Views of each layer's weights [inputs, outputs] and biases, in an array laid out as `parameters`."""
+        start = 0
+        for inputs, outputs in pairwise(self.sizes):
+            end = start + (inputs + 1) * padded(outputs)
+            block = flat[start:end].reshape(inputs + 1, -1)[:, :outputs]
+            yield block[:-1], block[-1]
+            start = end
+
+    def __call__(self, inputs: Any) -> Any:
+        """The outputs for a NumPy array, or for a torch tensor on its own device."""
+        if isinstance(inputs, np.ndarray):
+            return self._kernel.predict(self.parameters, inputs)
+        from torch import addmm
+        from torch.nn.functional import leaky_relu
+
+        from gaex._core.transfer import upload
+
+        for depth, (weights, biases) in enumerate(self.layers(upload(self.parameters, inputs.device))):
+            inputs = addmm(biases, leaky_relu(inputs, self.slope) if depth else inputs, weights)
+        return inputs
+
+    def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, and the tape that `input_gradient` and `descend` need."""
+        return self._kernel.forward(self.parameters, inputs)
+
+    def input_gradient(self, inputs: np.ndarray, tape: np.ndarray, output_gradient: np.ndarray) -> np.ndarray:
+        return self._kernel.backward(self.parameters, inputs, tape, output_gradient, True)
+
+    def descend(self, inputs: np.ndarray, tape: np.ndarray, output_gradient: np.ndarray) -> None:
+        """One Adam step, from the gradient of the loss by the outputs."""
+        gradient = self._kernel.backward(self.parameters, inputs, tape, output_gradient, False)
+        self.steps += 1
+        _kernels.adam(
+            self.parameters, gradient, self.mean, self.mean_square, self.steps, self.rate, self.beta1, 0.999, 1e-8
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_kernel": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _kernel=_kernels.Perceptron(state["sizes"], state["slope"]))

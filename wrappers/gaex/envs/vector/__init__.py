@@ -1,0 +1,1 @@
+"""Atari and Mario, many games at once."""

@@ -1,0 +1,1 @@
+"""Sweeps, evaluation and reports."""

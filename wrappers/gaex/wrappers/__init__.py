@@ -1,0 +1,1 @@
+"""The wrappers for single environments, and what all forms share."""

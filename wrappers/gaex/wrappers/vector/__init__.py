@@ -1,0 +1,1 @@
+"""The wrappers for vector environments."""
