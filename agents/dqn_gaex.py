@@ -16,22 +16,46 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex._core.checks import InputError
-from gaex._core.machine import usable_cores
-from gaex._core.optimizers import make_follower, make_optimizer
-from gaex.envs.by_name import is_atari, make_single, make_vector
-from gaex.envs.mario import is_mario
-from gaex.training.bounds import Amount, Count, CountOrZero, Fraction, Within
-from gaex.training.collector import Collector
-from gaex.training.devices import Captured, fast_bfloat16, leave_cores_to_emulators, prepare_device, reduced_precision
-from gaex.training.exploration import RandomActions
-from gaex.training.networks import NatureTrunk
-from gaex.training.replay import Replay
-from gaex.training.run import Run
-from gaex.training.settings import GameArgs, ReplayArgs, launch
-from gaex.training.targets import discount_lost_lives, double_q_target, dueling, max_q_target, n_step_return, stretch
-from gaex.training.tiles import TileTrunk, tile_frames
-from gaex.wrappers.vector.steps import declared
+from gaex import Tracker
+from gaex.training import (
+    Amount,
+    BatchSize,
+    BestGames,
+    Captured,
+    Collector,
+    Count,
+    CountOrZero,
+    EnvCount,
+    Fraction,
+    GameArgs,
+    InputError,
+    NatureTrunk,
+    RandomActions,
+    Replay,
+    ReplayArgs,
+    Run,
+    Screens,
+    TileTrunk,
+    Within,
+    discount_lost_lives,
+    double_q_target,
+    dueling,
+    fast_bfloat16,
+    is_console,
+    is_mario,
+    launch,
+    leave_cores_to_emulators,
+    make_follower,
+    make_optimizer,
+    make_single,
+    make_vector,
+    max_q_target,
+    n_step_return,
+    prepare_device,
+    reduced_precision,
+    stretch,
+    tile_frames,
+)
 
 
 @dataclass
@@ -45,7 +69,7 @@ class Args(ReplayArgs, GameArgs):
     and 3 as published"""
     total_timesteps: CountOrZero = 5_000_000
     """agent steps to train for, at 4 frames each"""
-    num_envs: Count = 32
+    num_envs: EnvCount = 32
     """games played at once"""
     action_repeat: Annotated[int, Within(1, 15)] = 2
     """steps that each chosen action lasts, which make one move. Its bonus is paid once for each of them"""
@@ -67,7 +91,7 @@ class Args(ReplayArgs, GameArgs):
     """moves that the replay holds, at 2.4 kB each, or 7.7 kB under the nature network"""
     learning_starts: CountOrZero = 10_000
     """steps before the first update"""
-    batch_size: Count = 128
+    batch_size: BatchSize = 128
     """windows in an update"""
     train_every: Count = 64
     """steps between updates"""
@@ -116,8 +140,15 @@ class Args(ReplayArgs, GameArgs):
 
     def check(self) -> None:
         super().check()
-        if not (is_atari(self.env_id) or is_mario(self.env_id)):
+        if not is_console(self.env_id):
             raise InputError(f"{self.env_id} is not Atari or Mario. Use dqn_gaex_chain.py or ppo_gaex.py.")
+
+    def idle_flags(self) -> dict[str, str]:
+        idle = super().idle_flags()
+        idle |= {"max_frames": "Atari"} if is_mario(self.env_id) else {}
+        idle |= {"life_discount": "--no-episodic-life"} if self.episodic_life else {}
+        idle |= {} if self.dueling else {"advantage_scale": "--dueling"}
+        return idle
 
 
 FAST: dict[str, Any] = {
@@ -177,7 +208,7 @@ class QNetwork(nn.Module):
         if isinstance(self.normalize, nn.LayerNorm):
             # Values that began as noise, or that jumped with each update, would drown the bonus.
             nn.init.constant_(self.normalize.weight, 0.5)
-            for head in filter(None, (self.advantage, self.value)):
+            for head in [self.advantage] if self.value is None else [self.advantage, self.value]:
                 nn.init.normal_(head.weight, std=3e-4)
                 nn.init.zeros_(head.bias)
 
@@ -203,14 +234,22 @@ def epsilon_at(args: Args, step: int) -> float:
     trained = max(0, step - args.learning_starts)
     steep, gentle = args.epsilon_decays
     middle = min(args.epsilon_middle, args.epsilon_start)
-    if (first_fall := args.epsilon_start - steep * trained) >= middle:
+    first_fall = args.epsilon_start - steep * trained
+    if first_fall >= middle:
         return first_fall
-    return max(min(args.epsilon_end, middle), middle - (middle - first_fall) * gentle / steep)
+    second_fall = middle - (middle - first_fall) * gentle / steep
+    return max(second_fall, min(args.epsilon_end, middle))
 
 
 def make_update(network: QNetwork, optimizer: torch.optim.Optimizer, double_q: bool) -> Callable[..., torch.Tensor]:
-    def update(*batch: torch.Tensor) -> torch.Tensor:
-        stacks, actions, returns, discounts, next_stacks, next_values = batch
+    def update(
+        stacks: torch.Tensor,
+        actions: torch.Tensor,
+        returns: torch.Tensor,
+        discounts: torch.Tensor,
+        next_stacks: torch.Tensor,
+        next_values: torch.Tensor,
+    ) -> torch.Tensor:
         with torch.no_grad():
             if double_q:
                 targets = double_q_target(returns, discounts, network(next_stacks), next_values)
@@ -226,87 +265,122 @@ def make_update(network: QNetwork, optimizer: torch.optim.Optimizer, double_q: b
     return update
 
 
+def draw_origins(args: Args, replay: Replay, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Where in the replay `count` windows begin."""
+    if not (args.reward_share and args.extrinsic_weight):  # without rewards, they must not steer the replay
+        return replay.uniform(count, rng)
+    rewarded = replay.before_rewards(round(args.reward_share * count), args.reward_span, rng)
+    others = replay.uniform(count - rewarded.shape[1], rng)
+    return rng.permutation(np.hstack((rewarded, others)), axis=1)
+
+
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args.env_id, args.bonus, args.sticky_actions, args.mario_actions, **args.rules(), **options)
+    return make_single(args, **args.rules(), **options)
 
 
 def train(args: Args) -> Path:
-    cores = args.threads or usable_cores()
-    device = prepare_device(args.device, args.seed, cores)
+    device = prepare_device(args.device, args.seed, args.threads)
     if args.network == "tiles" and device.type == "cpu":
-        leave_cores_to_emulators(cores)
+        leave_cores_to_emulators(args.threads)
     rng = np.random.default_rng(args.seed)
-    envs: Any = make_vector(
-        args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, cores, **args.rules()
-    )
-    with closing(envs):
-        action_count, prepare = int(envs.single_action_space.n), PREPARE[args.network]
-        bonus = args.make_bonus(declared(envs, "feature_dim"))
-        network = QNetwork(args, action_count, args.bfloat16 and fast_bfloat16(device)).to(device)
-        target = copy.deepcopy(network).requires_grad_(False)
-        optimizer = make_optimizer(args.optimizer, network, args.learning_rate, args.optimizer_epsilon)
-        replay = Replay(
-            args.buffer_size,
-            args.num_envs,
-            prepare(np.zeros((1, 84, 84), np.uint8))[0],
-            bonus.example_code(),
-            depth=4,
-            max_steps=args.n_step,
-            device=device,
-            codes_on_device=bonus.scores_tensors and device.type != "cpu",
-        )
-        act = Captured(network.greedy)
-        update = Captured(make_update(network, optimizer, args.double_q), optimizer)
-        follow = make_follower(target, network)
-        random_actions = RandomActions(args.num_envs, action_count, args.longest_hold, rng)
 
-        def sample(batches: int) -> np.ndarray:
-            """The origins of that many batches of windows."""
-            count = batches * args.batch_size
-            if not (args.reward_share and args.extrinsic_weight):  # without rewards, they must not steer the replay
-                return replay.uniform(count, rng)
-            chosen = replay.before_rewards(round(args.reward_share * count), args.reward_span, rng)
-            return rng.permutation(np.hstack((chosen, replay.uniform(count - chosen.shape[1], rng))), axis=1)
+    envs: Any = make_vector(args, args.num_envs, **args.rules())
+    collector, screens = Collector(envs), Screens(PREPARE[args.network], device)
+    bonus = args.make_bonus(collector.feature_dim, envs.single_action_space)
+    tracker = Tracker(bonus, args.num_envs, envs.single_action_space)
+
+    action_count = int(envs.single_action_space.n)
+    network = QNetwork(args, action_count, args.bfloat16 and fast_bfloat16(device)).to(device)
+    target = copy.deepcopy(network).requires_grad_(False)
+    optimizer = make_optimizer(args.optimizer, network, args.learning_rate, args.optimizer_epsilon)
+    replay = Replay(
+        args.buffer_size,
+        args.num_envs,
+        frame=PREPARE[args.network](np.zeros((1, 84, 84), np.uint8))[0],
+        code=tracker.example_code(),
+        depth=4,
+        max_steps=args.n_step,
+        device=device,
+        codes_on_device=bonus.scores_tensors and device.type != "cpu",
+    )
+    act = Captured(network.greedy)
+    update = Captured(make_update(network, optimizer, args.double_q), optimizer)
+    follow = make_follower(target, network)
+    random_actions = RandomActions(args.num_envs, action_count, args.longest_hold, rng)
+    steps_a_round = args.num_envs * args.action_repeat
+    first_update = max(args.learning_starts, steps_a_round)
+    updates_at_once = max(1, 4096 // args.batch_size)  # their batches are sampled and scored together
+
+    parts = {"network": network, "target": target, "optimizer": optimizer, "replay": replay, "rng": rng}
+    with closing(envs), Run(args, __file__, bonus, **parts) as run:
 
         def learn(origins: np.ndarray) -> None:
-            """Updates on each batch of these windows. The bonus and the target stand still, so they go first."""
+            # Sample windows of 1 to n moves.
             batch = replay.batch(origins, rng.integers(1, args.n_step + 1, origins.shape[1:]))
+
+            # Add the bonus, as the core scores those moves now.
             bonuses = bonus.score_encoded(batch.codes)
             rewards = args.extrinsic_weight * batch.rewards + args.action_repeat * batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
+
+            # Price the windows' ends, and take a gradient step on each batch of them.
             next_values = torch.cat([target(stacks) for stacks in batch.next_states.split(max(128, args.batch_size))])
             next_values = discount_lost_lives(next_values, batch.life_lost, args.life_discount)
-            columns = (batch.states, batch.actions, returns, discounts, batch.next_states, next_values)
-            for minibatch in zip(*(column.split(args.batch_size) for column in columns), strict=True):
-                loss, q_value = update(*minibatch)
+            for first in range(0, len(returns), args.batch_size):
+                rows = slice(first, first + args.batch_size)
+                loss, q_value = update(
+                    batch.states[rows],
+                    batch.actions[rows],
+                    returns[rows],
+                    discounts[rows],
+                    batch.next_states[rows],
+                    next_values[rows],
+                )
             run.log(bonuses, epsilon=epsilon_at(args, run.step), td_loss=loss, q_values=q_value)
 
-        parts = {"network": network, "target": target, "optimizer": optimizer, "replay": replay, "rng": rng}
-        with Run(args, __file__, bonus, **parts) as run:
-            collector = Collector(envs, replay, bonus, int(rng.integers(2**31)), prepare)
-            steps_a_round = args.num_envs * args.action_repeat
-            first_update = max(args.learning_starts, steps_a_round)
-            at_once = max(1, 4096 // args.batch_size)  # updates whose batches are sampled together
-            while run.continues():
-                greedy = act(collector.stacks).numpy(force=True)
-                collector.send(random_actions.mix(greedy, epsilon_at(args, run.step)))
+        starts = collector.reset(int(rng.integers(2**31)))
+        tracker.begin(starts.envs, starts.features)
+        replay.start(starts.envs, screens.start(collector.observations))
+        best_games, unstored = BestGames(replay), None
 
-                # The emulators run from here until recv.
-                while (due := min(at_once, (run.step - first_update) // args.train_every - run.updates)) > 0:
-                    if run.updates == 0 and isinstance(network.trunk, TileTrunk):
-                        network.trunk.fit_background(replay.batch(replay.uniform(2048, rng), 1).states)
-                        target.load_state_dict(network.state_dict())
-                    learn(sample(due))
-                    run.updates += due
-                if args.replay_best and (game := collector.best_game()) and run.sets_record(game[0]):
-                    for first in range(0, game[1].shape[1], args.batch_size):
-                        learn(game[1].take(range(first, first + args.batch_size), axis=1, mode="wrap"))
-                if args.smooth_target:
-                    follow(steps_a_round / args.target_every)
-                elif run.step % args.target_every < steps_a_round:
-                    follow(1)
+        while run.continues():
+            # Act. The emulators run from here until recv, so the rest of the round costs them little.
+            greedy = act(screens.stacks).numpy(force=True)
+            collector.send(random_actions.mix(greedy, epsilon_at(args, run.step)))
 
-                run.log_vector_step(*collector.recv(), args.action_repeat)
+            # Show the last round's moves to the bonus, and store them.
+            best_game = None
+            if unstored is not None:
+                step, frames = unstored
+                codes = tracker.record(step.envs, step.actions, step.features)
+                replay.add(step.envs, step.actions, step.rewards, step.terminated, frames.after, codes, step.life_lost)
+                tracker.begin(step.starts.envs, step.starts.features)
+                replay.start(step.starts.envs, frames.first)
+                best_game = best_games.ended_by(step) if args.replay_best else None
+
+            # Learn.
+            updates_due = (run.step - first_update) // args.train_every
+            if run.updates == 0 < updates_due and isinstance(network.trunk, TileTrunk):
+                network.trunk.fit_background(replay.batch(replay.uniform(2048, rng), 1).states)
+                target.load_state_dict(network.state_dict())
+            while run.updates < updates_due:
+                updates = min(updates_at_once, updates_due - run.updates)
+                learn(draw_origins(args, replay, updates * args.batch_size, rng))
+                run.updates += updates
+            if best_game is not None and run.sets_record(best_game.score):
+                for first in range(0, best_game.origins.shape[1], args.batch_size):
+                    learn(best_game.origins.take(range(first, first + args.batch_size), axis=1, mode="wrap"))
+
+            # Move the target network.
+            if args.smooth_target:
+                follow(steps_a_round / args.target_every)
+            elif run.step % args.target_every < steps_a_round:
+                follow(1)
+
+            # Wait for the emulators, and log.
+            outcome = collector.recv()
+            unstored = outcome, screens.push(collector.observations, outcome)
+            run.log_vector_step(outcome, args.action_repeat)
     return run.folder
 
 

@@ -4,29 +4,44 @@ python agents/dqn_gaex_chain.py --chain-length 30 --shuffle-actions
 """
 
 import copy
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import gymnasium as gym
 import numpy as np
 import torch
 from torch import nn
 
-from gaex._core.checks import InputError
-from gaex._core.optimizers import make_optimizer
-from gaex.envs.by_name import CHAIN, is_atari, make_scored, require_state_bonus
-from gaex.envs.chain import ChainMDP
-from gaex.envs.mario import is_mario
-from gaex.features.flattening import Flattener
-from gaex.training.bounds import Amount, Count, CountOrZero, Fraction
-from gaex.training.devices import prepare_device
-from gaex.training.episodes import EnvPlayer, make_player
-from gaex.training.replay import Replay
-from gaex.training.run import Run
-from gaex.training.settings import ReplayArgs, launch
-from gaex.training.targets import double_q_target, dueling, n_step_return
+from gaex import ChainMDP
+from gaex.training import (
+    CHAIN,
+    Amount,
+    BatchSize,
+    Count,
+    CountOrZero,
+    EnvCount,
+    EpisodeTracker,
+    Fraction,
+    InputError,
+    Replay,
+    ReplayArgs,
+    Run,
+    Within,
+    double_q_target,
+    dueling,
+    is_console,
+    launch,
+    legal_actions,
+    make_optimizer,
+    make_player,
+    make_single,
+    n_step_return,
+    prepare_device,
+    with_features,
+)
 
 
 @dataclass
@@ -45,15 +60,15 @@ class Args(ReplayArgs):
     """agent steps to train for (0: on the chain, until 1,000 updates after ε reaches 0; elsewhere 200,000)"""
     device: str = "cpu"
     """auto, cpu, cuda or cuda:N; batches this small are done sooner than they reach a GPU"""
-    threads: Count | None = 1
+    threads: Annotated[int, Within(1, 1024)] | None = 1
     """CPU threads for torch"""
-    num_envs: Count = 1
+    num_envs: EnvCount = 1
     """episodes played between updates"""
     buffer_size: Count = 10_000
-    """steps that the replay holds"""
+    """steps that the replay holds; a longer episode is cut"""
     learning_starts: CountOrZero = 500
     """steps before the first update"""
-    batch_size: Count = 128
+    batch_size: BatchSize = 128
     """windows in an update"""
     learning_rate: Amount = 0.001
     """Adam's step size"""
@@ -77,8 +92,7 @@ class Args(ReplayArgs):
 
     def check(self) -> None:
         super().check()
-        require_state_bonus(self.bonus)
-        if is_atari(self.env_id) or is_mario(self.env_id):
+        if is_console(self.env_id):
             raise InputError(f"{self.env_id} is played from pixels. Use dqn_gaex.py.")
         if self.env_id == CHAIN and self.buffer_size <= self.chain_length + 8:
             raise InputError(f"--buffer-size must be more than an episode's {self.chain_length + 8} steps")
@@ -86,6 +100,10 @@ class Args(ReplayArgs):
             updates = 1000 + round(self.epsilon_start / (self.epsilon_decay or 1))
             enough = self.learning_starts + updates * self.num_envs * (self.chain_length + 8)
             self.total_timesteps = enough if self.env_id == CHAIN else 200_000
+
+    def idle_flags(self) -> dict[str, str]:
+        of_the_chain = {"chain_length": CHAIN, "shuffle_actions": CHAIN}
+        return super().idle_flags() | ({"plain_view": "Gymnasium ids"} if self.env_id == CHAIN else of_the_chain)
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -112,8 +130,14 @@ class QNetwork(nn.Module):
         # Transposed, so that the product with a one-hot state is one contiguous row.
         self.weights, self.biases = nn.Parameter(first.weight.detach().T.contiguous()), first.bias
         self.body = nn.Sequential(
-            *(nn.ReLU(), nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 256)),
-            *(nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 1 + actions)),
+            nn.ReLU(),
+            nn.Linear(64, 128),
+            nn.ReLU(),
+            nn.Linear(128, 256),
+            nn.ReLU(),
+            nn.Linear(256, 128),
+            nn.ReLU(),
+            nn.Linear(128, 1 + actions),
         )
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
@@ -134,46 +158,63 @@ class QNetwork(nn.Module):
 
 def make_env(args: Args, **options: Any) -> gym.Env:
     if args.env_id != CHAIN:
-        return make_scored(args.env_id, **options)
-    return gym.wrappers.RecordEpisodeStatistics(ChainMDP(args.chain_length, args.shuffle_actions, args.seed, **options))
+        return make_single(args, **options)
+    chain = ChainMDP(args.chain_length, args.shuffle_actions, args.seed, **options)
+    return with_features(gym.wrappers.RecordEpisodeStatistics(chain), args)
 
 
 def train(args: Args) -> Path:
     device = prepare_device(args.device, args.seed, args.threads)
     rng = np.random.default_rng(args.seed)
+
     env = make_env(args)
-    on_chain = args.env_id == CHAIN
     player = make_player(env)
-    bonus = args.make_bonus(player.flatten.width)
-    network = QNetwork(player.flatten.width, player.action_count).to(device)
+    bonus = args.make_bonus(player.feature_dim, env.action_space)
+    tracker = EpisodeTracker(bonus, player)
+
+    network = QNetwork(player.state_dim, player.action_count).to(device)
     target = copy.deepcopy(network)
     optimizer = make_optimizer("adam", network, args.learning_rate, 1e-8)
     replay = Replay(
         args.buffer_size,
-        1,
-        player.example_state,
-        player.example_code(bonus),
+        num_envs=1,
+        frame=player.example_state,
+        code=tracker.example_code(),
         depth=1,
         max_steps=args.n_step,
         device=device,
+        upgrade_codes=tracker.upgrade,
     )
+    longest = args.buffer_size - 1
 
     with Run(args, __file__, bonus, network=network, target=target, optimizer=optimizer, replay=replay, rng=rng) as run:
         while run.continues():
+            # Act, for whole episodes.
             epsilon = max(0.0, args.epsilon_start - args.epsilon_decay * run.updates)
-            for episode in player.play(network.greedy, epsilon, args.num_envs, rng):
-                episode.store(replay, player.record(bonus, episode))
-                run.advance(len(episode.actions))
+            for episode in player.play(network.greedy, epsilon, args.num_envs, rng, longest, run.must_stop):
+                # Show the episode to the bonus, and store it.
+                codes = tracker.record(episode)
+                replay.add_episode(episode, codes)
+
+                # Log it.
+                length = len(episode.actions)
+                run.advance(length)
                 run.coverage.add(episode.cells)
-                furthest = {"furthest": episode.cells[:, 1].max()} if on_chain else {}
-                run.log_episode(episode.rewards.sum(), len(episode.actions), **furthest)
+                if episode.cut and length < longest:
+                    print(f"The last game was cut after {length} steps, and has no score", file=sys.stderr)
+                    break
+                more = {"furthest": episode.cells[:, 1].max()} if args.env_id == CHAIN else {"cut": episode.cut}
+                run.log_episode(episode.rewards.sum(), length, **more)
             if run.step < args.learning_starts:
                 continue
 
+            # Sample windows, and add the bonus as the core scores their steps now.
             batch = replay.batch(replay.uniform(args.batch_size, rng), args.n_step)
-            bonuses = player.score(bonus, batch.codes)
+            bonuses = tracker.score(batch.codes)
             rewards = args.extrinsic_weight * batch.rewards + batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
+
+            # Learn.
             with torch.no_grad():
                 next_states = batch.next_states[:, 0]
                 targets = double_q_target(returns, discounts, network(next_states), target(next_states))
@@ -182,20 +223,21 @@ def train(args: Args) -> Path:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-
             run.updates += 1
+            run.log(bonuses, epsilon=epsilon, td_loss=loss.detach(), q_values=values.detach().mean())
+
+            # Move the target network.
             if run.updates % args.target_every == 0:
                 target.load_state_dict(network.state_dict())
-            run.log(bonuses, epsilon=epsilon, td_loss=loss.detach(), q_values=values.detach().mean())
     return run.folder
 
 
 def load_policy(args: Args, env: gym.Env, parts: dict[str, Any]) -> Callable[[Any], Any]:
     """For `gaex evaluate`: from an observation to an action."""
-    flatten = Flattener(env.observation_space)
-    network = QNetwork(flatten.width, EnvPlayer(env).action_count)
+    player = make_player(env)
+    network = QNetwork(player.state_dim, player.action_count)
     network.load_state_dict(parts["network"])
-    return lambda observation: int(network.greedy(flatten(observation))[0])
+    return lambda observation: legal_actions(env.action_space, network.greedy(player.states(observation))).item()
 
 
 if __name__ == "__main__":

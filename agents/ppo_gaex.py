@@ -16,21 +16,33 @@ import numpy as np
 import torch
 from torch import nn
 
-import gaex
-from gaex._core.checks import InputError
-from gaex._core.optimizers import make_optimizer
-from gaex._core.transfer import upload
-from gaex.envs.by_name import CHAIN, is_atari, make_single, make_vector
-from gaex.envs.mario import is_mario
-from gaex.training.bounds import Amount, Count, CountOrZero, Fraction
-from gaex.training.devices import Captured, fast_bfloat16, prepare_device
-from gaex.training.inputs import PolicyInputs
-from gaex.training.networks import NatureTrunk
-from gaex.training.run import Run
-from gaex.training.settings import GameArgs, launch
-from gaex.training.targets import generalized_advantages
-from gaex.wrappers.vector.bonuses import VectorVisits
-from gaex.wrappers.vector.steps import final_observations
+from gaex import Tracker
+from gaex.training import (
+    CHAIN,
+    Amount,
+    Captured,
+    Collector,
+    Count,
+    CountOrZero,
+    EnvCount,
+    Fraction,
+    GameArgs,
+    InputError,
+    NatureTrunk,
+    PolicyInputs,
+    Run,
+    fast_bfloat16,
+    generalized_advantages,
+    is_console,
+    launch,
+    legal_actions,
+    make_optimizer,
+    make_single,
+    make_vector,
+    prepare_device,
+    reduced_precision,
+    upload,
+)
 
 
 @dataclass
@@ -41,7 +53,7 @@ class Args(GameArgs):
     """a Gymnasium id, an Atari game or SuperMarioBros"""
     total_timesteps: CountOrZero = 500_000
     """agent steps to train for (10M on Atari and Mario)"""
-    num_envs: Count = 16
+    num_envs: EnvCount = 16
     """environments played at once"""
     num_steps: Count = 128
     """steps in each environment between updates"""
@@ -66,13 +78,16 @@ class Args(GameArgs):
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
-        return cls(**CONSOLES) if is_atari(typed.env_id) or is_mario(typed.env_id) else cls()
+        return cls(**CONSOLES) if is_console(typed.env_id) else cls()
 
     def check(self) -> None:
         super().check()
         if self.env_id == CHAIN:
             raise InputError("For the chain, use dqn_gaex_chain.py, or --env-id gaex/ChainMDP-v0")
         steps = self.num_envs * self.num_steps
+        most = 2**18 if is_console(self.env_id) else 2**22  # 7 GB of frames
+        if steps > most:
+            raise InputError(f"--num-envs times --num-steps is {steps:,}, and a rollout holds at most {most:,} steps")
         if steps % self.minibatches or steps < 2 * self.minibatches:
             raise InputError(f"--minibatches must divide the {steps} steps of a rollout into parts of 2 or more")
 
@@ -96,18 +111,25 @@ class Agent(nn.Module):
         super().__init__()
         if not isinstance(actions, gym.spaces.Discrete | gym.spaces.Box):
             raise InputError(f"PPO here needs Discrete or Box actions, not {actions}")
-        self.actions, self.choices = actions, gym.spaces.flatdim(actions)
-        self.log_std = nn.Parameter(torch.zeros(self.choices)) if isinstance(actions, gym.spaces.Box) else None
-        self.trunk = NatureTrunk(inputs.shape[0], bfloat16) if inputs.pixels else None
-        self.hidden = linear(NatureTrunk.outputs, 512) if inputs.pixels else nn.Identity()
-        head, width = (linear, 512) if inputs.pixels else (perceptron, inputs.shape[0])
-        self.actor, self.critic = head(width, self.choices, 0.01), head(width, 1, 1.0)
+        choices = gym.spaces.flatdim(actions)
+        self.log_std = nn.Parameter(torch.zeros(choices)) if isinstance(actions, gym.spaces.Box) else None
+        # Images go through a shared trunk, which any other parts then join. Without images, nothing is shared.
+        self.trunk = NatureTrunk(inputs.channels, bfloat16) if inputs.channels else None
+        self.hidden = linear(NatureTrunk.outputs, 512) if inputs.channels else nn.Identity()
+        self.beside = linear(inputs.width, 512) if inputs.channels and inputs.width else None
+        head, width = (linear, 512) if inputs.channels else (perceptron, inputs.width)
+        self.actor = head(width, choices, 0.01)
+        self.critic = head(width, 1, 1.0)
 
-    def embed(self, states: torch.Tensor) -> torch.Tensor:
+    def embed(self, images: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
         if self.trunk is None:
-            return states
-        with self.trunk.precision(states.device):
-            return self.hidden(self.trunk(states)).relu().float()
+            return rows
+        with reduced_precision(images.device, self.trunk.reduced):
+            hidden = self.hidden(self.trunk(images)).relu().float()
+        return hidden if self.beside is None else hidden + self.beside(rows).tanh()
+
+    def value(self, hidden: torch.Tensor) -> torch.Tensor:
+        return self.critic(hidden)[:, 0]
 
     def judge(self, outputs: torch.Tensor, actions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probability of each action, and the policy's entropy, both up to a constant."""
@@ -118,125 +140,146 @@ class Agent(nn.Module):
         return -(0.5 * deviations.square() + self.log_std).sum(1), self.log_std.sum()
 
     @torch.no_grad()
-    def forward(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The actor's outputs [B, choices], and the values [B]."""
-        hidden = self.embed(states)
-        return self.actor(hidden), self.critic(hidden)[:, 0]
+    def forward(self, images: torch.Tensor, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The actor's outputs [B, choices], and the values."""
+        hidden = self.embed(images, rows)
+        return self.actor(hidden), self.value(hidden)
 
-    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The actions to learn from, and the same as the environment takes them."""
-        if isinstance(self.actions, gym.spaces.Box) and self.log_std is not None:
-            actions = outputs + np.exp(self.log_std.numpy(force=True)) * rng.standard_normal(outputs.shape, np.float32)
-            return actions, actions.reshape(-1, *self.actions.shape).clip(self.actions.low, self.actions.high)
-        actions = (outputs + rng.gumbel(size=outputs.shape)).argmax(1)
-        return actions, actions + getattr(self.actions, "start", 0)
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Indices [B] or unbounded rows [B, choices], which `legal_actions` turns into the environment's actions."""
+        if self.log_std is None:
+            return (outputs + rng.gumbel(size=outputs.shape)).argmax(1)
+        return outputs + np.exp(self.log_std.numpy(force=True)) * rng.standard_normal(outputs.shape, np.float32)
 
 
-class Step(NamedTuple):
-    """One step of all environments, or stacked, a rollout's."""
+class Played(NamedTuple):
+    """One step of all environments, or stacked, a whole rollout."""
 
     outputs: np.ndarray
     values: np.ndarray
     actions: np.ndarray
-    rewards: np.ndarray  # with the bonus
+    rewards: np.ndarray
     bonuses: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray
     final_values: np.ndarray  # of the last state, where an episode was truncated
 
 
+def make_update(args: Args, agent: Agent, optimizer: torch.optim.Optimizer) -> Callable[..., torch.Tensor]:
+    parameters = list(agent.parameters())
+
+    def update(
+        images: torch.Tensor,
+        rows: torch.Tensor,
+        actions: torch.Tensor,
+        old_logs: torch.Tensor,
+        advantages: torch.Tensor,
+        returns: torch.Tensor,
+    ) -> torch.Tensor:
+        hidden = agent.embed(images, rows)
+        logs, entropy = agent.judge(agent.actor(hidden), actions)
+        ratios = (logs - old_logs).exp()
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        clipped = ratios.clamp(1 - args.clip_range, 1 + args.clip_range)
+        policy_loss = -torch.min(ratios * advantages, clipped * advantages).mean()
+        value_loss = nn.functional.mse_loss(agent.value(hidden), returns)
+        optimizer.zero_grad()
+        (policy_loss + args.value_weight * value_loss - args.entropy_weight * entropy).backward()
+        nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
+        optimizer.step()
+        return torch.stack((policy_loss, value_loss, entropy)).detach()
+
+    return update
+
+
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args.env_id, args.bonus, args.sticky_actions, args.mario_actions, **options)
+    return make_single(args, **options)
 
 
 def train(args: Args) -> Path:
-    games = make_vector(args.env_id, args.num_envs, args.bonus, args.sticky_actions, args.mario_actions, args.threads)
-    with closing(games):
-        bonus = args.make_bonus(VectorVisits(games).width)
-        envs = gaex.vector.AddBonus(games, bonus, extrinsic_weight=args.extrinsic_weight)
+    envs = make_vector(args, args.num_envs)
+    collector, inputs = Collector(envs), PolicyInputs(envs.single_observation_space, grey=args.plain_view)
+    bonus = args.make_bonus(collector.feature_dim, envs.single_action_space)
+    tracker = Tracker(bonus, args.num_envs, envs.single_action_space)
 
-        inputs = PolicyInputs(envs.single_observation_space)
-        device = prepare_device(args.device, args.seed, args.threads or (None if inputs.pixels else 1))
-        rng = np.random.default_rng(args.seed)
-        agent = Agent(inputs, envs.single_action_space, args.bfloat16 and fast_bfloat16(device)).to(device)
-        optimizer = make_optimizer("adam", agent, args.learning_rate, 1e-5)
-        parameters = list(agent.parameters())
+    device = prepare_device(args.device, args.seed, args.threads or (None if inputs.channels else 1))
+    rng = np.random.default_rng(args.seed)
+    agent = Agent(inputs, envs.single_action_space, args.bfloat16 and fast_bfloat16(device)).to(device)
+    optimizer = make_optimizer("adam", agent, args.learning_rate, 1e-5)
+    act = Captured(agent)
+    update = Captured(make_update(args, agent, optimizer), optimizer)
 
-        def update(*minibatch: torch.Tensor) -> torch.Tensor:
-            states, actions, old_logs, advantages, returns = minibatch
-            hidden = agent.embed(states)
-            logs, entropy = agent.judge(agent.actor(hidden), actions)
-            ratios = (logs - old_logs).exp()
-            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-            clipped = ratios.clamp(1 - args.clip_range, 1 + args.clip_range)
-            policy_loss = -torch.min(ratios * advantages, clipped * advantages).mean()
-            value_loss = nn.functional.mse_loss(agent.critic(hidden)[:, 0], returns)
-            optimizer.zero_grad()
-            (policy_loss + args.value_weight * value_loss - args.entropy_weight * entropy).backward()
-            nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
-            optimizer.step()
-            return torch.stack((policy_loss, value_loss, entropy)).detach()
+    def as_tensors(observations: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        images, rows = inputs(observations)
+        return upload(images, device), upload(rows, device)
 
-        act, learn = Captured(agent), Captured(update, optimizer)
-        with Run(args, __file__, bonus, network=agent, optimizer=optimizer, inputs=inputs, rng=rng) as run:
-            observations, _ = envs.reset(seed=int(rng.integers(2**31)))
-            while run.continues():
-                # Play.
-                state = upload(inputs(observations), device)
-                states, steps, seen = [], [], []
-                for _ in range(args.num_steps):
-                    outputs, values = (result.numpy(force=True) for result in act(state))
-                    chosen, env_actions = agent.sample(outputs, rng)
-                    observations, rewards, terminated, truncated, info = envs.step(env_actions)
-                    ended, final_values = terminated | truncated, np.zeros(args.num_envs, np.float32)
-                    if truncated.any():
-                        finals = inputs(final_observations(info, truncated, envs.single_observation_space))
-                        final_values[truncated] = agent(upload(finals, device))[1].numpy(force=True)
-                    bonuses = info["intrinsic_reward"]
-                    steps.append(Step(outputs, values, chosen, rewards, bonuses, terminated, ended, final_values))
-                    states.append(state)
-                    seen.append(None if inputs.pixels else observations)
-                    state = upload(inputs(observations), device)
-                    run.log_vector_step(ended, info)
+    def as_batch(array: np.ndarray) -> torch.Tensor:
+        """[steps, envs, ...] to [steps × envs, ...]."""
+        return upload(array, device).flatten(0, 1)
 
-                # Estimate the advantages.
-                played = Step(*map(np.stack, zip(*steps, strict=True)))
-                following_values = np.vstack((played.values[1:], act(state)[1].numpy(force=True)))
-                gains = generalized_advantages(
-                    played.rewards.astype(np.float32),
-                    played.values,
-                    np.where(played.ended, played.final_values, following_values),
-                    played.terminated,
-                    played.ended,
-                    args.gamma,
-                    args.gae_lambda,
+    with closing(envs), Run(args, __file__, bonus, network=agent, optimizer=optimizer, inputs=inputs, rng=rng) as run:
+        starts = collector.reset(int(rng.integers(2**31)))
+        tracker.begin(starts.envs, starts.features)
+
+        while run.continues():
+            states, steps, seen = [], [], []
+            for _ in range(args.num_steps):
+                # Act.
+                states.append(as_tensors(collector.observations))
+                outputs, values = (result.numpy(force=True) for result in act(*states[-1]))
+                actions = agent.sample(outputs, rng)
+                step = collector.step(legal_actions(envs.single_action_space, actions))
+
+                # Show the step to the bonus, which pays for it.
+                bonuses = tracker.pay(step.envs, step.actions, step.features)
+                tracker.begin(step.starts.envs, step.starts.features)
+
+                # Store and log it.
+                final_values = np.zeros_like(values)
+                if step.truncated.any():
+                    final_values[step.ended] = agent(*as_tensors(step.final_observations))[1].numpy(force=True)
+                steps.append(
+                    Played(outputs, values, actions, step.rewards, bonuses, step.terminated, step.ended, final_values)
                 )
+                seen += [collector.observations] if inputs.width else []
+                run.log_vector_step(step)
 
-                # Learn.
-                columns = (played.outputs, played.actions, gains, gains + played.values)
-                old_outputs, actions, advantages, returns = (upload(array, device).flatten(0, 1) for array in columns)
-                old_logs = agent.judge(old_outputs, actions)[0].detach()
-                rollout = (torch.cat(states), actions, old_logs, advantages, returns)
-                for _ in range(args.epochs):
-                    for chunk in upload(rng.permutation(len(actions)), device).chunk(args.minibatches):
-                        policy_loss, value_loss, entropy = learn(*(column.index_select(0, chunk) for column in rollout))
-                        run.updates += 1
-                inputs.adapt(seen)
-                run.log(played.bonuses, policy_loss=policy_loss, value_loss=value_loss, entropy=entropy)
+            played = Played(*(np.stack(column) for column in zip(*steps, strict=True)))
+            last_values = act(*as_tensors(collector.observations))[1].numpy(force=True)
+            next_values = np.concatenate((played.values[1:], last_values[None]))
+            next_values[played.ended] = played.final_values[played.ended]
+
+            # Add the bonus, and estimate the advantages.
+            rewards = (args.extrinsic_weight * played.rewards + played.bonuses).astype(np.float32)
+            advantages = generalized_advantages(
+                rewards, played.values, next_values, played.terminated, played.ended, args.gamma, args.gae_lambda
+            )
+            returns = advantages + played.values
+
+            # Learn.
+            images, rows = (torch.cat(column) for column in zip(*states, strict=True))
+            old_logs = agent.judge(as_batch(played.outputs), as_batch(played.actions))[0].detach()
+            rollout = (images, rows, as_batch(played.actions), old_logs, as_batch(advantages), as_batch(returns))
+            for _ in range(args.epochs):
+                for chunk in upload(rng.permutation(len(old_logs)), device).chunk(args.minibatches):
+                    policy_loss, value_loss, entropy = update(*(column.index_select(0, chunk) for column in rollout))
+                    run.updates += 1
+            inputs.adapt(seen)
+            run.log(played.bonuses, policy_loss=policy_loss, value_loss=value_loss, entropy=entropy)
     return run.folder
 
 
 def load_policy(args: Args, env: gym.Env, parts: dict[str, Any]) -> Callable[[Any], Any]:
     """For `gaex evaluate`: from an observation to an action, drawn as in training."""
-    inputs, rng = PolicyInputs(env.observation_space), np.random.default_rng(args.seed)
+    inputs, rng = PolicyInputs(env.observation_space, grey=args.plain_view), np.random.default_rng(args.seed)
     agent = Agent(inputs, env.action_space, bfloat16=False)
     agent.load_state_dict(parts["network"])
     inputs.load_state_dict(parts["inputs"])
 
     def policy(observation: Any) -> Any:
-        outputs, _ = agent(torch.as_tensor(inputs(observation)))
-        _, env_actions = agent.sample(outputs.numpy(), rng)
-        return env_actions[0]
+        images, rows = inputs(observation)
+        outputs, _ = agent(torch.as_tensor(images), torch.as_tensor(rows))
+        return legal_actions(env.action_space, agent.sample(outputs.numpy(), rng))[0]
 
     return policy
 

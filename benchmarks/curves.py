@@ -13,9 +13,9 @@ import tyro
 from matplotlib.figure import Figure
 
 from gaex._core.checks import require_choice
+from gaex._core.commands import brief_errors
 from gaex.envs.by_name import frames_per_step
 from gaex.experiments.records import WINDOW, find_runs
-from gaex.training.settings import brief_errors
 
 Curves = dict[tuple[str, str, int], list[tuple[float, float]]]  # frames and scores, by game, bonus and seed
 POINTS = 24

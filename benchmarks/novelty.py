@@ -4,6 +4,7 @@ python benchmarks/novelty.py --env-ids Venture MontezumaRevenge --bonuses gaex p
 """
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,15 @@ from tqdm import trange
 
 import gaex
 from gaex._core.checks import InputError, require_count
+from gaex._core.commands import brief_errors
 from gaex._core.storage import replacing
 from gaex.bonuses.registry import find_bonus
 from gaex.envs.atari import POSITION_IN_RAM
-from gaex.envs.by_name import make_single
 from gaex.experiments.figures import room_maps
 from gaex.experiments.report import text_table
+from gaex.training import GameArgs, make_single
 from gaex.training.coverage import cell_keys
-from gaex.training.settings import brief_errors
-from gaex.wrappers.single import visits_of
+from gaex.wrappers.features import reader_of
 
 RARE = 0.05
 REVISITS = 5000
@@ -37,13 +38,13 @@ class Play:
 
 def play_randomly(env_id: str, bonus: str, steps: int, seed: int) -> Play:
     chain = re.fullmatch(r"(?i)chain-?(\d+)", env_id)
-    env = gaex.ChainMDP(int(chain[1])) if chain else make_single(env_id, bonus)
+    env = gaex.ChainMDP(int(chain[1])) if chain else make_single(GameArgs(env_id, bonus))
     # A MiniGrid cell is a state only within one layout, so every episode there gets the same.
     layout = seed if hasattr(env.unwrapped, "agent_pos") else None
     if "cell" not in env.reset(seed=seed)[1]:
         known = ", ".join([*POSITION_IN_RAM, "SuperMarioBros", "Chain-N", "MiniGrid-..."])
         raise InputError(f"The true states of {env_id} are not known. They are for: {known}.")
-    read = visits_of(env)
+    read = reader_of(env)
     play = Play(np.empty((steps, read.width), np.float32), np.empty((steps, 3), np.int16))
     actions = np.random.default_rng(seed).integers(env.action_space.n, size=steps).tolist()  # type: ignore[attr-defined]
     for step in trange(steps, desc=env_id, leave=False, disable=None):
@@ -146,7 +147,8 @@ def main(
             play = cached_play(env_id, name, marks[-1] + require_count("--scored", scored, 100), play_seed, cache)
             cells, figures = cell_numbers(play.cells), []
             for seed in seeds:
-                core, fresh = (find_bonus(name).build(play.features.shape[1], seed=seed, **options) for _ in range(2))
+                core = find_bonus(name).build(play.features.shape[1], None, seed=seed, **options)
+                fresh = deepcopy(core)
                 measures: list[Any] = []
                 for start, mark in zip([0, *marks], marks, strict=False):
                     core.observe(play.features[start:mark])

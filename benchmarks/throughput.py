@@ -21,11 +21,11 @@ import tyro
 
 import gaex
 from gaex._core.checks import require_count
+from gaex._core.commands import brief_errors
 from gaex.envs.atari import rom_name
 from gaex.envs.by_name import is_atari, make_gym
 from gaex.envs.mario import is_mario
 from gaex.features.flattening import has_image
-from gaex.training.settings import brief_errors
 from timing import Result, Work, machine, race, summarize
 
 BONUSES = ("GAEXBonus", "RNDBonus", "SimHashBonus")

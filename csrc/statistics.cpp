@@ -10,21 +10,25 @@ namespace gaex {
 namespace {
 
 // (rows - shift) * scale, clipped to [-limit, limit].
-Array<float> standardize(const Array<float>& rows, const Array<float>& shift, const Array<float>& scale, float limit) {
+template <class Number>
+Array<float> standardize(const Array<Number>& rows, const Array<Number>& shift, const Array<float>& scale, float limit) {
     require(rows.ndim() == 2 && shift.size() == rows.shape(1) && scale.size() == rows.shape(1),
             "shift and scale must have one entry for each column");
     Array<float> result({rows.shape(0), rows.shape(1)});
     vectorized([input = rows.data(), output = result.mutable_data(), shifts = shift.data(), scales = scale.data(),
                 count = rows.shape(0), width = rows.shape(1), limit](auto) {
         for (Size row = 0; row < count; ++row)
-            for (Size i = 0; i < width; ++i)
-                output[row * width + i] = std::min(std::max((input[row * width + i] - shifts[i]) * scales[i], -limit), limit);
+            for (Size i = 0; i < width; ++i) {
+                const float offset = static_cast<float>(input[row * width + i] - shifts[i]);
+                output[row * width + i] = std::min(std::max(offset * scales[i], -limit), limit);
+            }
     });
     return result;
 }
 
 // False for a NaN, an infinity, or a magnitude above the limit.
-bool all_within(const Array<float>& values, float limit) {
+template <class Number>
+bool all_within(const Array<Number>& values, Number limit) {
     int outside = 0;
     vectorized([&outside, data = values.data(), count = values.size(), limit](auto) {
         int found = 0;
@@ -34,19 +38,26 @@ bool all_within(const Array<float>& values, float limit) {
     return !outside;
 }
 
-// Folds rows, in place, into the mean and variance of each column over `seen` earlier rows.
-void update_moments(const Array<float>& rows, double seen, Array<double> mean, Array<double> variance) {
+// Folds rows, in place, into the mean and variance of each column over `seen` earlier rows. A value counts
+// as at most `furthest` deviations from the mean, unless its column's deviation is below `still`.
+template <class Number>
+void update_moments(const Array<Number>& rows, double seen, Array<double> mean, Array<double> variance, double furthest,
+                    double still) {
     require(rows.ndim() == 2 && rows.shape(0) > 0 && mean.size() == rows.shape(1) && variance.size() == rows.shape(1),
             "mean and variance must have one entry for each column");
-    std::vector<double> totals(2 * rows.shape(1));
+    std::vector<double> totals(3 * rows.shape(1));
     vectorized([&, count = rows.shape(0), width = rows.shape(1), means = mean.mutable_data(), variances = variance.mutable_data()](auto) {
-        const float* input = rows.data();
-        double *__restrict sums = totals.data(), *__restrict squares = sums + width;
+        const Number* input = rows.data();
+        double *__restrict sums = totals.data(), *__restrict squares = sums + width, *__restrict reaches = squares + width;
+        for (Size i = 0; i < width; ++i) {
+            const double deviation = std::sqrt(variances[i]);
+            reaches[i] = deviation < still ? HUGE_VAL : furthest * deviation;
+        }
         // Sums are taken around a value near the data, or a large offset would swamp the variance.
         if (seen == 0) std::copy_n(input, width, means);
         for (Size row = 0; row < count; ++row)
             for (Size i = 0; i < width; ++i) {
-                const double offset = input[row * width + i] - means[i];
+                const double offset = std::min(std::max(input[row * width + i] - means[i], -reaches[i]), reaches[i]);
                 sums[i] += offset;
                 squares[i] += offset * offset;
             }
@@ -59,12 +70,19 @@ void update_moments(const Array<float>& rows, double seen, Array<double> mean, A
     });
 }
 
+template <class Number>
+void bind_for(py::module_& module) {
+    module.def("standardize", &standardize<Number>);
+    module.def("all_within", &all_within<Number>);
+    module.def("update_moments", &update_moments<Number>, py::arg("rows"), py::arg("seen"), in_place("mean"),
+               in_place("variance"), py::arg("furthest"), py::arg("still"));
+}
+
 }  // namespace
 
 void bind_statistics(py::module_& module) {
-    module.def("standardize", &standardize);
-    module.def("all_within", &all_within);
-    module.def("update_moments", &update_moments, py::arg("rows"), py::arg("seen"), in_place("mean"), in_place("variance"));
+    bind_for<float>(module);
+    bind_for<double>(module);
 }
 
 }  // namespace gaex

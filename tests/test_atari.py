@@ -193,4 +193,4 @@ def test_a_longer_frame_skip_is_two_short_steps(rng):
         (single, reward, *_), (stacks, rewards, *_) = long.step(action), many.step([action])
         assert reward == rewards[0] == first + second
         assert np.array_equal(single[-1], stack[-1]) and np.array_equal(stacks[0], single)
-    assert info["score"] > 0
+    assert info["true_score"] > 0

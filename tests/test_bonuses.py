@@ -144,7 +144,7 @@ def test_files_hold_no_pickles_and_carry_a_version(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="allow_pickle"):
         GAEX(3).load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", 2)
+        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
         GAEX(3).save(path)
     with pytest.raises(ValueError, match="newer gaex"):
         GAEX(3).load(path)
@@ -172,7 +172,7 @@ def test_simhash_gives_useful_cells_in_any_units(rng, centre, scale):
     core.observe(states)
     assert 100 < core.statistics()["hash_cells"] < 1000
     ray = centre + np.outer([0.1, 1, 3, 10], [1, 1]) * scale
-    assert len(set(core.encode(core.checked(ray)).tolist())) == 4
+    assert len(set(core.encode(ray).tolist())) == 4
     assert core.score(ray)[0] < core.score(ray)[-1]
 
 

@@ -35,7 +35,7 @@ def test_shuffling_is_seeded_and_differs_by_state():
 
 def test_playing_from_tables_equals_stepping(rng):
     chain = ChainMDP(6, True)
-    for episode in ChainPlayer(chain).play(lambda states: chain.right[states], 0.5, 20, rng):
+    for episode in ChainPlayer(chain).play(lambda states: chain.right[states], 0.5, 20, rng, 99, None):
         chain.reset()
         steps = [chain.step(action) for action in episode.actions]
         assert [np.argmax(step[0]) for step in steps] == episode.states[1:].tolist()

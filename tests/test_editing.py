@@ -11,11 +11,11 @@ from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
 import gaex
 from gaex._core.optimizers import make_optimizer
+from gaex.runs.checkpoints import load_checkpoint
+from gaex.training import launch
 from gaex.training.bounds import Within
 from gaex.training.devices import Captured, LiveRates
 from gaex.training.replay import Replay
-from gaex.training.run import load_checkpoint
-from gaex.training.settings import launch
 from test_training import TINY_DQN, returns, train
 
 
@@ -54,8 +54,8 @@ def test_gymnasiums_vector_wrappers_go_around_the_games(tmp_path, monkeypatch, o
     def seven(envs):
         return gym.wrappers.vector.TransformReward(envs, lambda rewards: rewards + 7)
 
-    def make_vector(env_id, num_envs, *_, **rules):
-        games = gaex.vector.make_atari(env_id, num_envs, **rules)
+    def make_vector(args, num_envs, **rules):
+        games = gaex.vector.make_atari(args.env_id, num_envs, **rules)
         return seven(gaex.vector.AbstractState(games)) if outermost else gaex.vector.AbstractState(seven(games))
 
     monkeypatch.setattr(dqn_gaex, "make_vector", make_vector)

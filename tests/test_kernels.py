@@ -11,8 +11,8 @@ import pytest
 
 from gaex import _kernels, abstract_state, bass_features, pixel_features
 from gaex.bonuses.counts import Planes
-from gaex.bonuses.parts.memory import Standardizer
 from gaex.bonuses.parts.network import Network, gaussian
+from gaex.bonuses.parts.scaling import Standardizer
 from gaex.features.images import resize
 
 pytestmark = pytest.mark.usefixtures("every_vector_width")

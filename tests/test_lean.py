@@ -8,9 +8,9 @@ from torch import nn
 
 from gaex._core.optimizers import make_follower
 from gaex.experiments.evaluate import evaluate
+from gaex.runs.checkpoints import load_checkpoint
+from gaex.training.actions import RandomActions
 from gaex.training.devices import leave_cores_to_emulators
-from gaex.training.exploration import RandomActions
-from gaex.training.run import load_checkpoint
 from test_tiles import random_tiles
 from test_training import TINY_DQN, in_place_of_atari, train, weights
 from toys import Side

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import islice
 
 import gymnasium as gym
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 import gaex
 from gaex._core import storage
-from gaex.training.collector import Collector
+from gaex.training import Collector, Screens
 from gaex.training.replay import Replay
 from gaex.training.targets import (
     discount_lost_lives,
@@ -55,13 +56,22 @@ def name_of(stack):
     return identity, 256 * high + low, t
 
 
-def collect(collector, steps, rng, seen):
-    for _ in range(steps):
-        actions = rng.integers(3, size=collector.envs.num_envs)
-        for stack, action in zip(collector.stacks.numpy(), actions, strict=True):
+def collecting(envs, replay, rng, seen):
+    """Stores one more step each time that it is advanced."""
+    collector, screens = Collector(envs), Screens(np.array, CPU)
+    tracker = gaex.Tracker(Identify(4), 3, envs.single_action_space)
+    replay.start(collector.reset(0).envs, screens.start(collector.observations))
+    while True:
+        actions = rng.integers(3, size=envs.num_envs)
+        for stack, action in zip(screens.stacks.numpy(), actions, strict=True):
             seen[name_of(stack)] = stack.copy(), action
         collector.send(actions)
-        collector.recv()
+        step = collector.recv()
+        frames = screens.push(collector.observations, step)
+        codes = tracker.record(step.envs, step.actions, step.features)
+        replay.add(step.envs, step.actions, step.rewards, step.terminated, frames.after, codes)
+        replay.start(step.starts.envs, frames.first)
+        yield
 
 
 def check_windows(replay, rng, seen):
@@ -90,16 +100,16 @@ def test_windows_are_true_until_and_after_the_ring_wraps(rng, codes_on_device, t
         return Replay(120, 3, FRAME, code, depth=4, max_steps=10, device=CPU, codes_on_device=codes_on_device)
 
     envs, replay, seen = counter_envs(3), make_replay(codes_on_device), {}
-    collector = Collector(envs, replay, Identify(4), 0)
+    stored = collecting(envs, replay, rng, seen)
     for steps in (3, 10, 25, 1, 1, 100):
-        collect(collector, steps, rng, seen)
+        list(islice(stored, steps))
         check_windows(replay, rng, seen)
 
     # A resume on another kind of device: the games restart, and no window may cross the break.
     storage.save(tmp_path / "replay", "replay", replay.state_dict())
     replay = make_replay(not codes_on_device)
     replay.load_state_dict(storage.load(tmp_path / "replay", "replay"))
-    collect(Collector(envs, replay, Identify(4), 0), 10, rng, seen)
+    list(islice(collecting(envs, replay, rng, seen), 10))
     check_windows(replay, rng, seen)
     envs.close()
 
@@ -211,7 +221,7 @@ def test_advantages_by_hand():
 
 
 def atari_replay(capacity, device=CPU):
-    code = gaex.GAEX(148).example_code()
+    code = np.zeros(148, np.float32)
     return Replay(capacity, 256, np.zeros((84, 84), np.uint8), code, depth=4, max_steps=10, device=device)
 
 

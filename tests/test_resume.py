@@ -18,7 +18,7 @@ from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
 from gaex._core import storage
 from gaex.cli import main
-from gaex.training.run import load_checkpoint
+from gaex.runs.checkpoints import load_checkpoint
 from test_training import TINY_DQN, TINY_PPO, train, weights
 from waiting import wait_for
 
@@ -50,7 +50,7 @@ def test_an_extended_run_is_bit_identical_to_an_unbroken_one(tmp_path, more):
 def test_fifty_kills(tmp_path, rng):
     """Each process resumes, and is killed at a random moment, often while it writes a checkpoint."""
     context, folder = multiprocessing.get_context("forkserver"), tmp_path / "killed"
-    context.set_forkserver_preload(["gaex.agents.dqn_gaex_chain", "torch._dynamo", "torch.utils.tensorboard"])
+    context.set_forkserver_preload(["gaex.agents.dqn_gaex_chain", "pandas", "torch._dynamo", "torch.utils.tensorboard"])
     folder.mkdir()
     flags = f"train dqn_gaex_chain {CHAIN} --total-timesteps 100000000 --checkpoint-minutes 0.0005 --resume"
 

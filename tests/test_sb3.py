@@ -11,21 +11,19 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 import gaex
 from gaex.sb3 import VecBonus
 from test_vector_wrappers import STEPS, abstracted, action_for, plain, single_history
-from toys import Recorder
+from toys import Recorder, StepRecorder
 
 
 @pytest.mark.parametrize("kind", [DummyVecEnv, partial(SubprocVecEnv, start_method="fork")])
-@pytest.mark.parametrize("state_action", [False, True])
+@pytest.mark.parametrize("core", [Recorder, StepRecorder])
 @pytest.mark.parametrize(("make", "width"), [(plain, 3), (abstracted, 148)])
-def test_one_core_sees_what_single_wrappers_would(kind, state_action, make, width):
-    venv = VecBonus(kind([partial(make, i) for i in range(2)]), Recorder(width, state_action), extrinsic_weight=2)
+def test_one_core_sees_what_single_wrappers_would(kind, core, make, width):
+    venv = VecBonus(kind([partial(make, i) for i in range(2)]), core(width), extrinsic_weight=2)
     venv.reset()
     steps = [venv.step(np.full(2, action_for(t))) for t in range(STEPS)]
     venv.close()
     for i in range(2):
-        rows, _, rewards = zip(
-            *single_history(gaex.AddBonus(make(i), Recorder(width, state_action), extrinsic_weight=2)), strict=True
-        )
+        rows, _, rewards = zip(*single_history(gaex.AddBonus(make(i), core(width), extrinsic_weight=2)), strict=True)
         assert venv.bonus.rows[i::2] == list(rows)
         np.testing.assert_allclose([step[1][i] for step in steps], rewards, rtol=1e-6)
 

@@ -11,7 +11,7 @@ from gaex.agents import dqn_gaex, dqn_gaex_chain
 from gaex.bonuses.registry import BONUSES
 from gaex.cli import main
 from gaex.experiments.evaluate import evaluate
-from gaex.training.run import load_checkpoint
+from gaex.runs.checkpoints import load_checkpoint
 from test_training import train
 
 STORED = Path(__file__).with_name("stored")

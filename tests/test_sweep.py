@@ -14,7 +14,7 @@ from gaex.cli import main
 from gaex.experiments import local
 from gaex.experiments.plan import read_plan
 from gaex.experiments.scripts import find_script
-from gaex.training.run import load_checkpoint
+from gaex.runs.checkpoints import load_checkpoint
 from waiting import wait_for
 
 EXPERIMENTS = sorted(Path(__file__).parents[1].glob("benchmarks/*.toml"))

@@ -15,13 +15,13 @@ from torch import nn
 import gaex
 from gaex._core.optimizers import make_optimizer
 from gaex.bonuses.registry import BONUSES
+from gaex.runs.checkpoints import load_checkpoint
 from gaex.training.devices import Captured
 from gaex.training.networks import NatureTrunk
-from gaex.training.run import load_checkpoint
 from toys import DeepVault, Side, Vault
 
 TINY_DQN = "--num-envs 2 --buffer-size 2000 --learning-starts 40 --batch-size 8 --train-every 16 --log-every 1"
-TINY_PPO = "--num-envs 2 --num-steps 32 --minibatches 2 --epochs 1"
+TINY_PPO = "--num-envs 2 --num-steps 32 --minibatches 2 --epochs 1 --log-every 1"
 QUICK_HASH = "--bonus-options first_training=30 updates=1 batch_size=2"
 on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -41,7 +41,7 @@ def weights(folder):
 
 
 def in_place_of_atari(monkeypatch, game):
-    def make_vector(env_id, num_envs, *_, **rules):
+    def make_vector(args, num_envs, **rules):
         factories = [lambda: gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(game()))] * num_envs
         return gaex.vector.AbstractState(gym.vector.SyncVectorEnv(factories, autoreset_mode="SameStep"))
 
@@ -116,8 +116,8 @@ def test_the_chain_script_takes_other_vector_observations(tmp_path):
 @pytest.mark.parametrize(("script", "tiny"), [(dqn_gaex, TINY_DQN), (ppo_gaex, TINY_PPO)])
 @pytest.mark.parametrize("bonus", list(BONUSES))
 def test_every_bonus_trains_on_atari(tmp_path, script, tiny, bonus):
-    options = QUICK_HASH if bonus == "learned-hash" else ""
-    train(script, tmp_path, f"--env-id Breakout --total-timesteps 128 --bonus {bonus} {tiny} {options}")
+    options = {"learned-hash": QUICK_HASH, "pixel-rnd": "--bonus-options train_every=64"}.get(bonus, "")
+    train(script, tmp_path, f"--env-id Breakout --total-timesteps 320 --bonus {bonus} {tiny} {options}")
     state = load_checkpoint(tmp_path)
     assert state["updates"] > 0 and weights(tmp_path).isfinite().all()
     assert (state["logs"]["latest"]["bonus_mean"] != 0) == (bonus != "none")

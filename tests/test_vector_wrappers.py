@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import gaex
 from gaex import vector
-from toys import Counter, PixelCounter, Recorder
+from toys import Counter, PixelCounter, Recorder, StepRecorder
 
 STEPS = 20
 
@@ -72,18 +72,15 @@ def stacked_outside(envs):
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 @pytest.mark.parametrize(("kind", "count"), [(SyncVectorEnv, 1), (SyncVectorEnv, 3), (AsyncVectorEnv, 2)])
-@pytest.mark.parametrize("state_action", [False, True])
+@pytest.mark.parametrize("core", [Recorder, StepRecorder])
 @pytest.mark.parametrize(
     ("single", "inside", "outside", "width"),
     [(plain, plain, None, 3), (abstracted, abstracted, None, 148), (abstracted, pixels, stacked_outside, 148)],
 )
-def test_vector_equals_single(mode, kind, count, state_action, single, inside, outside, width):
+def test_vector_equals_single(mode, kind, count, core, single, inside, outside, width):
     envs = kind([partial(inside, i) for i in range(count)], autoreset_mode=mode)
-    envs = vector.AddBonus(outside(envs) if outside else envs, Recorder(width, state_action), extrinsic_weight=2)
-    expected = [
-        single_history(gaex.AddBonus(single(i), Recorder(width, state_action), extrinsic_weight=2))
-        for i in range(count)
-    ]
+    envs = vector.AddBonus(outside(envs) if outside else envs, core(width), extrinsic_weight=2)
+    expected = [single_history(gaex.AddBonus(single(i), core(width), extrinsic_weight=2)) for i in range(count)]
     assert vector_histories(envs, mode) == expected
 
 

@@ -61,14 +61,6 @@ def test_stacked_bonuses_add_up_and_keep_the_true_reward(weights):
     assert (reward, info["intrinsic_reward"], info["extrinsic_reward"]) == (0.75, 0.75, 1.0)
 
 
-def test_state_action_rows_hold_the_state_before():
-    env = AddBonus(Counter(), Recorder(3, state_action=True))
-    env.reset()
-    env.step(2)
-    env.step(1)
-    assert env.bonus.rows == [[0, 1, 0, 2], [0, 1, 1, 1]]
-
-
 def test_seeds_and_options_reach_the_environment():
     _, info = GAEXBonus(AbstractState(FrameStack(PixelCounter()))).reset(seed=7, options={"a": 1})
     assert (info["seed"], info["options"]) == (7, "{'a': 1}")
@@ -133,7 +125,8 @@ def test_minigrid_images():
     from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 
     pictured = RGBImgPartialObsWrapper(gym.make("MiniGrid-Empty-5x5-v0"))
-    in_a_dict = bonuses(StateCountBonus(AbstractState(pictured)), 50)
+    in_a_dict = bonuses(StateCountBonus(AbstractState(pictured, key="image")), 50)
+    assert AbstractState(pictured).feature_dim == 148 + 4
     assert in_a_dict == bonuses(StateCountBonus(AbstractState(ImgObsWrapper(pictured))), 50)
     assert len(set(in_a_dict)) > 2
 
@@ -196,7 +189,7 @@ def test_a_frozen_wrapper_leaves_a_shared_bonus_alone():
         (lambda: GAEXBonus(PixelCounter()), "AbstractState"),
         (lambda: AbstractState(Counter()), "not images"),
         (lambda: AbstractState(Picture(np.zeros((1, 50, 50), np.float32))), "uint8"),
-        (lambda: AbstractState(Picture(np.zeros((1, 4, 5, 50, 50), np.uint8))), "axes="),
+        (lambda: AbstractState(Picture(np.zeros((1, 2, 5, 50, 50), np.uint8))), "axes="),
         (lambda: gaex.BassFeatures(PixelCounter()), "screen=True"),
         (lambda: gaex.LearnedHashBonus(AbstractState(PixelCounter())), "PixelFeatures"),
         (lambda: AddBonus(Counter(), gaex.GAEX(5)), "3 features.*built for 5"),

@@ -121,12 +121,29 @@ class DeepVault(Vault):
 class Recorder(Bonus):
     """Keeps every row, and pays for each its sum plus a half."""
 
-    def __init__(self, feature_dim, state_action=False, **options):
+    def __init__(self, feature_dim, **options):
         super().__init__(feature_dim, **options)
-        self.rows, self.state_action = [], state_action
+        self.rows = []
 
     def learn(self, rows):
         self.rows += rows.tolist()
 
     def novelty(self, codes):
         return codes.sum(axis=1, dtype=float) + 0.5
+
+
+class StepRecorder(Recorder):
+    """A row is the whole step, and the sum of all that its episode has arrived at before."""
+
+    learns_first = False
+
+    def new_memory(self, num_envs):
+        return np.zeros(num_envs)
+
+    def encode_steps(self, steps, memory):
+        self.codes = np.column_stack((steps.first, steps.before, steps.action, steps.after, memory[steps.env]))
+        memory[steps.env] += steps.after.sum(axis=1)
+        return self.codes
+
+    def learn_steps(self, steps):
+        self.rows += self.codes.tolist()

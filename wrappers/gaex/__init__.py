@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from gaex import vector
-from gaex.bonuses.base import Bonus
+from gaex._core.checks import InputError
+from gaex.bonuses.base import Bonus, Steps
 from gaex.bonuses.constant import Constant
 from gaex.bonuses.counts import SimHash, StateCount
 from gaex.bonuses.gan import GAEX
 from gaex.bonuses.rnd import RND
+from gaex.bonuses.tracker import Tracker
 from gaex.envs.atari import make_atari
 from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import make_mario
 from gaex.features.images import abstract_state, bass_features, pixel_features
-from gaex.wrappers.single import (
-    AbstractState,
-    AddBonus,
-    BassFeatures,
+from gaex.wrappers.bonuses import AddBonus
+from gaex.wrappers.features import AbstractState, BassFeatures, Features, PixelFeatures
+from gaex.wrappers.named import (
     ConstantBonus,
     GAEXBonus,
     LearnedHashBonus,
-    PixelFeatures,
     PixelRNDBonus,
     RNDBonus,
     SimHashBonus,
@@ -44,8 +44,10 @@ __all__ = [
     "ChainMDP",
     "Constant",
     "ConstantBonus",
+    "Features",
     "FrameStack",
     "GAEXBonus",
+    "InputError",
     "LearnedHashBonus",
     "PixelFeatures",
     "PixelRNDBonus",
@@ -54,6 +56,8 @@ __all__ = [
     "SimHashBonus",
     "StateCount",
     "StateCountBonus",
+    "Steps",
+    "Tracker",
     "abstract_state",
     "bass_features",
     "make_atari",

@@ -8,9 +8,9 @@ from pathlib import Path
 import tyro
 
 from gaex._core.checks import InputError
+from gaex._core.commands import FLAG_RULES, brief_errors
 from gaex.experiments.scripts import SCRIPTS, find_script
 from gaex.runs.layout import EPISODES
-from gaex.training.settings import brief_errors, launch
 
 
 def train(script: str, /) -> None:
@@ -30,6 +30,7 @@ def evaluate(
     epsilon: float | None = None,
     video: bool = False,
     script: str | None = None,
+    max_steps: int | None = None,
 ) -> None:
     """Score a run's last checkpoint on whole games, with fresh seeds and the bonus frozen.
 
@@ -40,13 +41,14 @@ def evaluate(
         epsilon: the chance of a random action (None: 0.01 on Atari and Mario, and 0 elsewhere).
         video: film the first game, with its bonus, into the run's folder.
         script: the path of the script, if the run was made with one of your own.
+        max_steps: cut a game after this many steps (None: 10,000 if the environment has no limit of its own).
     """
     from gaex.experiments.evaluate import evaluate
     from gaex.experiments.intervals import mean_with_interval
 
     names = (run / f"evaluation-{number}.mp4" for number in range(1, sys.maxsize))
     film = next(name for name in names if not name.exists()) if video else None
-    scores = evaluate(run, episodes, seed, epsilon, film, script)
+    scores = evaluate(run, episodes, seed, epsilon, film, script, max_steps)
     about = f"Mean score over {episodes} games, with its 95% interval" if episodes > 1 else "Score"
     print(f"{about}: {mean_with_interval(scores)}")
     if film:
@@ -113,8 +115,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if argv is None else argv)
     with brief_errors():
         if len(words) > 1 and words[0] == "train" and not words[1].startswith("-"):
+            from gaex.training import launch
+
             script = find_script(words[1])
             launch(script.Args, script.train, words[2:])
         else:
             commands = {command.__name__: command for command in (train, evaluate, report, sweep)}
-            tyro.extras.subcommand_cli_from_dict(commands, prog="gaex", args=words)
+            tyro.extras.subcommand_cli_from_dict(commands, prog="gaex", args=words, registry=FLAG_RULES)

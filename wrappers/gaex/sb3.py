@@ -3,25 +3,73 @@
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, is_vecenv_wrapped
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from gaex._core.checks import InputError
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
-from gaex.wrappers.visits import Payer, Visits, with_actions
+from gaex.features.extractors import IMAGE_EXTRACTORS
+from gaex.features.flattening import Flattener, has_image
+from gaex.wrappers.hosts import refuse_learners_of_scores
+from gaex.wrappers.paying import Payer
+from gaex.wrappers.sb3_layer import VecLayer, layers
+from gaex.wrappers.scores import ScoredInfo
+
+__all__ = ["VecBonus"]
 
 
-class VecBonus(Payer, VecEnvWrapper):
-    """`gaex.AddBonus` for `DummyVecEnv` and `SubprocVecEnv`. Put `AbstractState` inside each environment.
+def _declared(venv: VecEnv, name: str) -> Any:
+    # Asking first, because a missing attribute would end a SubprocVecEnv's workers.
+    return venv.get_attr(name, 0)[0] if venv.env_method("has_wrapper_attr", name, indices=0)[0] else None
 
-    Stable-Baselines3 logs the true score: a monitor is added under the bonus unless one is there.
+
+class _Reader:
+    """Finds the features of a `VecEnv`: those that its environments declare, or else those of its observations."""
+
+    def __init__(self, venv: VecEnv, reads: str) -> None:
+        space, width, own_stack = venv.observation_space, _declared(venv, "feature_dim"), _declared(venv, "stack_size")
+        stack = next((layer.stacked_obs.n_stack for layer in layers(venv) if isinstance(layer, VecFrameStack)), None)
+        if width and stack and not own_stack and _declared(venv, "sees_motion"):
+            width, reads = None, "state"  # inside the environments, AbstractState has no stack to find motion in
+        self._zero_padded = stack is not None
+        self._extract = self._flatten = None
+        if width is None and (has_image(space) or _declared(venv, "sees_motion")):
+            self._extract = IMAGE_EXTRACTORS[reads](space, stack_size=stack or own_stack)
+            width = self._extract.width
+        elif width is None:
+            self._flatten = Flattener(space)
+            width = self._flatten.width
+        self.width: int = width
+
+    def __call__(self, observations: Any, infos: Sequence[dict[str, Any]], ages: np.ndarray) -> np.ndarray:
+        """A new array [N, width], from one observation or a batch."""
+        if self._flatten:
+            return self._flatten(observations).copy()
+        if self._extract:
+            return self._extract(observations, {}, ages if self._zero_padded else None)
+        return np.stack([info["features"] for info in infos])
+
+
+class VecBonus(Payer, VecLayer):
+    """`gaex.AddBonus` for a `VecEnv`. Images get the features that the core reads, from the stacked observation.
+
+    Stable-Baselines3 logs the true score, wherever its monitors lie. Around a `VecNormalize`, the bonus goes under
+    that wrapper, and `venv` itself is returned: off-policy learners store only the rewards that pass through it.
 
     Args:
         core: a bonus core, or the name of one, such as "gaex" or "simhash", which `options` then go to.
     """
+
+    def __new__(cls, venv: VecEnv | None = None, *args: Any, **options: Any) -> Any:
+        normalizers = [layer for layer in layers(venv) if isinstance(layer, VecNormalize)]
+        if not normalizers:
+            return super().__new__(cls)
+        normalizers[-1].venv = cls(normalizers[-1].venv, *args, **options)
+        return venv
 
     def __init__(
         self,
@@ -32,27 +80,33 @@ class VecBonus(Payer, VecEnvWrapper):
         frozen: bool = False,
         **options: Any,
     ) -> None:
-        def declares(name: str) -> bool:
-            return venv.env_method("has_wrapper_attr", name, indices=0)[0]
-
-        visits = Visits(venv.observation_space, venv.get_attr("feature_dim", 0)[0] if declares("feature_dim") else None)
+        if not isinstance(venv, VecEnv):
+            raise TypeError(f"VecBonus needs a VecEnv, such as make_vec_env gives. For {venv}, use gaex.GAEXBonus.")
         if isinstance(core, str):
-            core = find_bonus(core).build(visits.width, **options)
+            entry = find_bonus(core)
+            self._read = _Reader(venv, entry.reads)
+            core = entry.build(self._read.width, venv.action_space, **options)
         elif options:
             raise InputError(f"The options {options} need a bonus given by name, since this core is already built")
-        self._take(core, extrinsic_weight, frozen, visits, venv.action_space)
-        scored = declares("scores_games") or venv.env_is_wrapped(Monitor, 0)[0] or is_vecenv_wrapped(venv, VecMonitor)
-        VecEnvWrapper.__init__(self, venv if scored else VecMonitor(venv))
-
-    def _rows(self, observations: VecEnvObs, infos: Sequence[dict[str, Any]]) -> np.ndarray:
-        if self._visits.flatten:
-            return self._visits.flatten(observations).copy()
-        return np.stack([info["features"] for info in infos])
+        else:
+            self._read = _Reader(venv, getattr(core, "reads", "state"))
+        self._take(core, extrinsic_weight, frozen, self._read.width, venv.num_envs, venv.action_space)
+        monitored = venv.env_is_wrapped(Monitor, 0)[0] or any(isinstance(layer, VecMonitor) for layer in layers(venv))
+        VecLayer.__init__(self, venv if monitored else VecMonitor(venv))
+        self._all = np.arange(self.num_envs)
+        self._ages, self._scores = np.zeros(self.num_envs, int), np.zeros(self.num_envs)
 
     def reset(self) -> VecEnvObs:
+        if not self.frozen:
+            refuse_learners_of_scores()
         observations = self.venv.reset()
-        self._before = self._rows(observations, self.unwrapped.reset_infos)
+        self._begin(self._all, observations)
         return observations
+
+    def _begin(self, envs: np.ndarray, observations: VecEnvObs) -> None:
+        self._ages[envs], self._scores[envs] = 0, 0
+        if self._tracker.whole_steps:
+            self._tracker.begin(envs, self._read(observations, self.unwrapped.reset_infos, self._ages)[envs])
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -60,13 +114,41 @@ class VecBonus(Payer, VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        if self.bonus.state_action:
-            rows = with_actions(self._before, self._actions)
-            resets = self.unwrapped.reset_infos
-            self._before = self._rows(observations, [resets[i] if dones[i] else infos[i] for i in range(len(dones))])
-        else:
-            rows = self._rows(observations, infos)
-            for env in np.flatnonzero(dones):
-                rows[env] = self._visits(infos[env]["terminal_observation"], infos[env])[0]
-        paid = map(self._pay, rewards.tolist(), self._earn(rows).tolist(), infos)
-        return observations, np.array(list(paid), np.float32), dones, infos
+        ended, infos = np.flatnonzero(dones), list(infos)
+        self._ages += 1
+        self._scores += rewards
+        features = self._read(observations, infos, self._ages)
+        for env in ended:
+            features[env] = self._read(infos[env]["terminal_observation"], [infos[env]], self._ages[[env]])[0]
+        bonuses = self._tracker.pay(self._all, self._actions, features)
+
+        paid = list(map(self._pay, rewards.tolist(), bonuses.tolist(), infos))
+        for info, score in zip(infos, self._scores.tolist(), strict=True):
+            info.setdefault("true_score", score)
+        for env in ended:
+            infos[env] = _guarded(infos[env])
+        if len(ended):
+            self._begin(ended, observations)
+        return observations, np.array(paid, np.float32), dones, infos
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        """A monitor always lies below, though it may be a `VecMonitor`."""
+        return [wrapped or wrapper_class is Monitor for wrapped in super().env_is_wrapped(wrapper_class, indices)]
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **options: Any) -> list[Any]:
+        if method_name != "compute_reward":
+            return super().env_method(method_name, *args, indices=indices, **options)
+
+        def of(env: int) -> Any:
+            return self._relabel(lambda *given: self.venv.env_method(method_name, *given, indices=env)[0], *args)
+
+        return [of(env) for env in self._get_indices(indices)]
+
+
+def _guarded(info: dict[str, Any]) -> ScoredInfo:
+    """The info of an episode's last step, in which a monitor further out cannot replace the report from below."""
+    guarded = ScoredInfo(info)
+    guarded.game_goes_on = "episode" not in info
+    if not guarded.game_goes_on:
+        guarded.adopt_report()
+    return guarded

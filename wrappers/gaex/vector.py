@@ -2,23 +2,16 @@
 
 from gaex.envs.vector.atari import make_atari
 from gaex.envs.vector.mario import make_mario
-from gaex.wrappers.vector.bonuses import (
-    AddBonus,
-    ConstantBonus,
-    GAEXBonus,
-    LearnedHashBonus,
-    PixelRNDBonus,
-    RNDBonus,
-    SimHashBonus,
-    StateCountBonus,
-)
-from gaex.wrappers.vector.features import AbstractState, BassFeatures, FrameStack, PixelFeatures
+from gaex.wrappers import named
+from gaex.wrappers.vector.bonuses import AddBonus, NamedBonus
+from gaex.wrappers.vector.features import AbstractState, BassFeatures, Features, FrameStack, PixelFeatures
 
 __all__ = [
     "AbstractState",
     "AddBonus",
     "BassFeatures",
     "ConstantBonus",
+    "Features",
     "FrameStack",
     "GAEXBonus",
     "LearnedHashBonus",
@@ -30,3 +23,17 @@ __all__ = [
     "make_atari",
     "make_mario",
 ]
+
+
+def _vector_form(single: type[named.NamedBonus]) -> type[NamedBonus]:
+    members = {"core_name": single.core_name, "__doc__": single.__doc__, "__module__": __name__}
+    return type(single.__name__, (NamedBonus,), members)
+
+
+GAEXBonus = _vector_form(named.GAEXBonus)
+RNDBonus = _vector_form(named.RNDBonus)
+SimHashBonus = _vector_form(named.SimHashBonus)
+StateCountBonus = _vector_form(named.StateCountBonus)
+LearnedHashBonus = _vector_form(named.LearnedHashBonus)
+PixelRNDBonus = _vector_form(named.PixelRNDBonus)
+ConstantBonus = _vector_form(named.ConstantBonus)

@@ -27,6 +27,12 @@ def require_number(name: str, value: object, least: float = -math.inf, most: flo
     return float(value)
 
 
+def require_flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing."""
     by_lower_case = {choice.lower(): choice for choice in known}
@@ -37,7 +43,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def require_choice(kind: str, name: object, known: Iterable[str]) -> None:
     choices = list(known)
     if name not in choices:
-        raise InputError(f"Unknown {kind} {name!r}.{suggestion(str(name), choices)} Choose from: {', '.join(choices)}.")
+        words = [str(choice) for choice in choices]
+        raise InputError(f"Unknown {kind} {name!r}.{suggestion(str(name), words)} Choose from: {', '.join(words)}.")
 
 
 def require_action(action: object, action_count: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from gaex import _kernels
+from gaex._core.checks import require_choice
 
 
 class _FusedRMSprop(torch.optim.RMSprop):
@@ -15,9 +16,12 @@ class _FusedRMSprop(torch.optim.RMSprop):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for parameter in group["params"]:
+                if parameter.grad is None:
+                    continue
                 if not (state := self.state[parameter]):
                     state["step"] = torch.zeros(())
-                    state["grad_avg"], state["square_avg"] = (torch.zeros_like(parameter), torch.zeros_like(parameter))
+                    state["grad_avg"] = torch.zeros_like(parameter)
+                    state["square_avg"] = torch.zeros_like(parameter)
                 state["step"] += 1
                 values, gradient, mean, square = (
                     _in_memory_order(tensor, parameter)
@@ -31,7 +35,8 @@ def _in_memory_order(tensor: torch.Tensor, parameter: torch.Tensor) -> np.ndarra
 
 
 def make_optimizer(name: str, network: torch.nn.Module, rate: float, epsilon: float) -> torch.optim.Optimizer:
-    """ "adam", or "rmsprop" as DQN has it: centred, with a decay of 0.95."""
+    """The optimiser called "adam", or "rmsprop" as DQN has it: centred, with a decay of 0.95."""
+    require_choice("optimizer", name, ("adam", "rmsprop"))
     parameters = list(network.parameters())
     on_gpu = parameters[0].is_cuda
     optimizer: torch.optim.Optimizer

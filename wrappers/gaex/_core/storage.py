@@ -6,7 +6,6 @@ back, one item at a time, so a replay never has to exist twice.
 
 import json
 import os
-import sys
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,9 +15,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gaex._core.checks import InputError
+from gaex._core.state import is_tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TREE = "gaex.json"
+_CONTAINERS: dict[str, type] = {"list": list, "tuple": tuple, "set": set}
 
 
 @contextmanager
@@ -54,6 +55,14 @@ def load(path: str | Path, kind: str) -> Any:
         return _unpack(tree["state"], archive, path)
 
 
+def load_into(part: Any, path: str | Path, kind: str) -> None:
+    state = load(path, kind)
+    try:
+        part.load_state_dict(state)
+    except ValueError as error:
+        raise InputError(f"Cannot load {path}. {error}") from error
+
+
 @contextmanager
 def _reading(path: str | Path) -> Iterator[zipfile.ZipFile]:
     try:
@@ -67,8 +76,7 @@ def _reading(path: str | Path) -> Iterator[zipfile.ZipFile]:
 
 def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
     """Every container becomes a [tag, contents] pair, so that JSON loses no type."""
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(value, torch.Tensor):
+    if is_tensor(value):
         return ["tensor", _pack(value.numpy(force=True), archive)]
     if isinstance(value, np.ndarray):
         name = f"{len(archive.filelist)}.npy"
@@ -77,9 +85,13 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
         return ["array", name]
     if isinstance(value, Mapping):
         return ["dict", [[_pack(key, archive), _pack(item, archive)] for key, item in value.items()]]
-    for tag, container in (("list", list), ("tuple", tuple), ("stream", Iterator)):
-        if isinstance(value, container):
-            return [tag, [_pack(item, archive) for item in value]]
+    if isinstance(value, list | tuple | set | Iterator):
+        tag = next((tag for tag, container in _CONTAINERS.items() if isinstance(value, container)), "stream")
+        return [tag, [_pack(item, archive) for item in value]]
+    if isinstance(value, bytes):
+        return ["bytes", value.hex()]
+    if not isinstance(value, np.generic | int | float | str | None):
+        raise InputError(f"Cannot save a {type(value).__name__}. Give it a state_dict and a load_state_dict.")
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -98,7 +110,9 @@ def _unpack(node: Any, archive: zipfile.ZipFile, path: str | Path) -> Any:
         return {_unpack(key, archive, path): _unpack(item, archive, path) for key, item in contents}
     if tag == "stream":
         return _stream(contents, path)
-    return {"list": list, "tuple": tuple}[tag](_unpack(item, archive, path) for item in contents)
+    if tag == "bytes":
+        return bytes.fromhex(contents)
+    return _CONTAINERS[tag](_unpack(item, archive, path) for item in contents)
 
 
 def _stream(nodes: list[Any], path: str | Path) -> Iterator[Any]:

@@ -1,88 +1,185 @@
 """What every bonus core shares."""
 
+import _thread
+import os
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from gymnasium import Space, spaces
 from numpy.typing import ArrayLike
 
 from gaex import _kernels
 from gaex._core import storage
 from gaex._core.checks import InputError, require_count, require_number
 from gaex._core.state import Stateful, differences
+from gaex.features.flattening import MAX_FEATURES, Flattener
 
-MAX_FEATURES = 65_536
 LARGEST_FEATURE = 1e15  # its square still fits a float32
 _OWN_STREAM = 0x6AE7  # so that a core and an agent with one seed draw different numbers
+_FLOAT32 = np.dtype(np.float32)
+
+
+class Steps(NamedTuple):
+    """One step in each of N environments. No environment appears twice. Copy whatever you keep."""
+
+    env: np.ndarray
+    """[N] which environment took each step, counted from 0."""
+    first: np.ndarray
+    """[N] whether it is the first step of its episode."""
+    before: np.ndarray
+    """[N, D] the features of the state that was acted in."""
+    action: np.ndarray
+    """[N, ...] the action, as the environment took it."""
+    after: np.ndarray
+    """[N, D] the features of the state arrived at, before any reset."""
+
+
+class _Lock(_thread.RLock):  # type: ignore[misc]
+    """A lock whose copy is a new one, so that a core can be copied and pickled."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Lock, ()
 
 
 class Bonus(Stateful):
-    """A bonus core. A subclass defines `learn` and `novelty`, and names its state in `saved`.
+    """A bonus core.
 
-    Attributes:
+    A bonus of the state alone defines `learn` and `novelty`. One that needs whole steps or a memory of the episode
+    defines `encode_steps` and `novelty`, and as it needs them, `learn_steps` and `new_memory`. Either names its
+    state in `saved`.
+
+    Args:
+        feature_dim: the width of a row of features.
         beta: the bonus is beta times the novelty.
-        frozen: while true, `observe` changes nothing.
-        settings: what a saved state must agree with in order to load.
-        state_action: whether a row is the state before a step followed by the action, not the state after.
-        scores_tensors: whether `score_encoded` also takes torch tensors, and works on their device.
+        seed: seeds `rng`, the core's own generator.
+        action_space: one environment's, for a core that reads actions.
     """
 
-    state_action = False
+    reads: Literal["state", "pixels", "bass"] = "state"
+    """What the scripts and `VecBonus` make of images: `AbstractState`, `PixelFeatures` or `BassFeatures`."""
+    learns_first = True
+    """Whether a step is learned from before it is encoded and scored, as a count that includes this visit is."""
+    wide = False
+    """Whether rows stay float64 where the features are that wide. Otherwise they are always float32."""
     scores_tensors = False
+    """Whether `novelty` also takes torch tensors, and works on their device."""
 
-    def __init__(self, feature_dim: int, *, beta: float = 1.0, seed: int = 0) -> None:
+    def __init__(
+        self, feature_dim: int, *, beta: float = 1.0, seed: int = 0, action_space: Space | None = None
+    ) -> None:
         self.feature_dim = require_count("feature_dim", feature_dim, most=MAX_FEATURES)
         self.beta = require_number("beta", beta)
         self.frozen = False
+        """While true, nothing teaches the core."""
         self.rng = np.random.default_rng([require_count("seed", seed, 0), _OWN_STREAM])
         self.settings: dict[str, Any] = {"kind": type(self).__name__, "feature_dim": self.feature_dim}
+        """What a saved state must agree with in order to load."""
+        self.action_space = action_space
+        if action_space is not None:
+            self.flatten_actions = Flattener(action_space)
+            """Turns `Steps.action` into rows [N, `action_dim`], with discrete actions one-hot."""
+            self.action_dim = self.settings["action_dim"] = self.flatten_actions.width
+        self._lock, self._process = _Lock(), os.getpid()
+
+    # What a subclass defines.
 
     def learn(self, rows: np.ndarray) -> None:
-        """Takes in visits: checked float32 rows, which the caller may reuse afterwards."""
-        raise NotImplementedError
-
-    def novelty(self, codes: np.ndarray) -> np.ndarray:
-        """The bonus of each encoded row at beta = 1."""
-        raise NotImplementedError
+        """Takes in the states arrived at, [N, D]. The caller may reuse the array afterwards."""
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
-        """All that `novelty` needs of each row, and so all that a replay has to keep."""
+        """All that `novelty` needs of each state, and so all that a replay has to keep."""
         return rows
+
+    def novelty(self, codes: np.ndarray) -> np.ndarray:
+        """The bonus [N] of each code at beta = 1. It changes nothing, and a replay calls it again later."""
+        raise NotImplementedError
+
+    def new_memory(self, num_envs: int) -> Any:
+        """An array or a list with one item for each environment: what it remembers as an episode begins."""
+        return None
+
+    def learn_steps(self, steps: Steps) -> None:
+        """`learn`, with whole steps."""
+        self.learn(steps.after)
+
+    def encode_steps(self, steps: Steps, memory: Any) -> np.ndarray:
+        """`encode`, with whole steps. It runs once for each step, frozen or not, and may change `memory[steps.env]`."""
+        return self.encode(steps.after)
 
     def statistics(self) -> dict[str, float]:
         """Figures for the logs."""
         return {}
 
+    def check_actions(self, space: Space) -> None:
+        """Raises unless the core can serve an environment with these actions."""
+        if isinstance(self.action_space, Space) and spaces.flatdim(self.action_space) != spaces.flatdim(space):
+            raise InputError(f"The environment's actions are {space}, and the bonus was built for {self.action_space}")
+
+    # What its callers use.
+
+    def _defines(self, *methods: str) -> bool:
+        return any(getattr(type(self), method) is not getattr(Bonus, method) for method in methods)
+
+    @cached_property
+    def sees_steps(self) -> bool:
+        """Whether it needs more than the state arrived at. Then only a `Tracker` can show it its steps."""
+        return self._defines("learn_steps", "encode_steps")
+
+    @property
+    def learns(self) -> bool:
+        """Whether a visit would change it."""
+        return not self.frozen and self._defines("learn", "learn_steps")
+
     def observe(self, features: ArrayLike) -> None:
         """Learns from [N, D] features. Call it once for each real visit."""
-        rows = self.checked(features)
+        rows = self._lone_rows(features)
         if not self.frozen:
-            self.learn(rows)
+            with self._lock:
+                self.learn(rows)
 
     def score(self, features: ArrayLike) -> np.ndarray:
         """The bonus, float32 [N], of [N, D] features. It changes nothing."""
-        return self.score_encoded(self.encode(self.checked(features)))
-
-    def score_encoded(self, codes: Any) -> Any:
-        novelty = self.novelty(codes)
-        return (novelty if self.scores_tensors else np.asarray(novelty, np.float32)) * self.beta
+        with self._lock:
+            return self.score_encoded(self.encode(self._lone_rows(features)))
 
     def record(self, features: ArrayLike) -> np.ndarray:
         """`observe`, then `encode`, with no work done twice."""
-        rows = self.checked(features)
-        if not self.frozen:
-            self.learn(rows)
+        rows = self._lone_rows(features)
+        with self._lock:
+            return self.encode(rows) if self.frozen else self._learn_and_encode(rows)
+
+    def _learn_and_encode(self, rows: np.ndarray) -> np.ndarray:
+        self.learn(rows)
         return self.encode(rows)
 
-    def example_code(self) -> np.ndarray:
-        """An array with the shape and dtype of one row's code."""
-        return np.asarray(self.encode(np.zeros((1, self.feature_dim + self.state_action), np.float32))[0])
+    def score_encoded(self, codes: Any) -> Any:
+        """The bonus [N] of codes from `record` or from a `Tracker`, as the core stands now. It changes nothing."""
+        with self._lock:
+            novelty = self.novelty(codes)
+        if isinstance(codes, np.ndarray):
+            novelty = np.asarray(novelty, _FLOAT32)
+            if novelty.shape != codes.shape[:1] or not _kernels.all_within(novelty, LARGEST_FEATURE):
+                found = f"the shape {list(novelty.shape)}" if novelty.shape != codes.shape[:1] else novelty
+                raise InputError(
+                    f"{type(self).__name__}.novelty must return a finite number for each code, in the shape "
+                    f"[{len(codes)}]. It returned {found}."
+                )
+        return novelty if self.beta == 1 else novelty * self.beta
 
-    def checked(self, features: ArrayLike) -> np.ndarray:
-        rows = np.asarray(features, np.float32, "C")
-        width = self.feature_dim + self.state_action
+    def _lone_rows(self, features: ArrayLike) -> np.ndarray:
+        if self.sees_steps:
+            raise InputError(f"{type(self).__name__} reads whole steps: give them to it through a gaex.Tracker")
+        return self.checked(features, self.feature_dim)
+
+    def checked(self, features: ArrayLike, width: int) -> np.ndarray:
+        """The features as rows [N, width] of finite floats, or an InputError."""
+        rows = np.asarray(features, order="C")
+        if rows.dtype != _FLOAT32:
+            rows = rows.astype(np.float64 if self.wide and rows.itemsize >= 4 else np.float32, copy=False)
         if rows.ndim != 2 or rows.shape[1] != width:
             raise InputError(
                 f"{type(self).__name__} takes features of shape [N, {width}], not {list(rows.shape)}. A single "
@@ -97,30 +194,39 @@ class Bonus(Stateful):
         return rows
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"settings": dict(self.settings), "beta": self.beta, "rng": self.rng.bit_generator.state}
-        return own | super().state_dict()
+        """The whole state, as plain data, arrays and tensors."""
+        with self._lock:
+            own = {"settings": dict(self.settings), "beta": self.beta, "rng": self.rng.bit_generator.state}
+            return own | super().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Takes on a saved state, its beta included, or raises and stays as it was."""
         saved = state.get("settings", {})
         if saved.get("kind") != self.settings["kind"]:
             raise InputError(f"The saved bonus is a {saved.get('kind')}, and this is a {self.settings['kind']}")
-        if conflicts := differences(saved, self.settings):
+        if conflicts := self._conflicts_with(saved):
             raise InputError(f"The saved bonus has other settings: {'; '.join(conflicts)}")
-        draft = deepcopy(self)
-        try:
-            draft.beta, draft.rng.bit_generator.state = state["beta"], state["rng"]
-            Stateful.load_state_dict(draft, state)
-        except KeyError as error:
-            raise InputError(f"The saved bonus lacks {error}") from error
-        self.__dict__.update(draft.__dict__)
+        with self._lock:
+            before = deepcopy(self.state_dict())
+            try:
+                self._take_on(state)
+            except Exception as error:
+                self._take_on(before)
+                if isinstance(error, KeyError):
+                    raise InputError(f"The saved bonus lacks {error}") from error
+                raise
+
+    def _conflicts_with(self, saved_settings: Mapping[str, Any]) -> list[str]:
+        return differences(saved_settings, self.settings)
+
+    def _take_on(self, state: Mapping[str, Any]) -> None:
+        self.beta, self.rng.bit_generator.state = state["beta"], state["rng"]
+        super().load_state_dict(state)
 
     def save(self, path: str | Path) -> None:
+        """Writes `state_dict` to a file, which replaces an older one only once it is whole."""
         storage.save(path, "bonus", self.state_dict())
 
     def load(self, path: str | Path) -> None:
-        state = storage.load(path, "bonus")
-        try:
-            self.load_state_dict(state)
-        except ValueError as error:
-            raise InputError(f"Cannot load {path}. {error}") from error
+        """Takes on a file that `save` wrote."""
+        storage.load_into(self, path, "bonus")

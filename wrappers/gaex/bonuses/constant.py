@@ -14,9 +14,6 @@ class Constant(Bonus):
     def __init__(self, feature_dim: int, *, beta: float = 0.25, seed: int = 0) -> None:
         super().__init__(feature_dim, beta=beta, seed=seed)
 
-    def learn(self, rows: np.ndarray) -> None:
-        """There is nothing to learn."""
-
     def encode(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, :0]
 

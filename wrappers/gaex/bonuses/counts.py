@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete, Space
 from numpy.typing import ArrayLike
 
 from gaex import _kernels
-from gaex._core.checks import require_count
-from gaex._core.state import Stateful
-from gaex.bonuses.base import Bonus
-from gaex.bonuses.parts.memory import Memory, Standardizer
+from gaex._core.checks import InputError, require_count, require_flag
+from gaex.bonuses.base import Bonus, Steps
+from gaex.bonuses.parts.memory import Memory
 from gaex.bonuses.parts.network import padded
+from gaex.bonuses.parts.scaling import Standardizer
 
 EXACT_CELLS = 2**22
 
@@ -34,34 +35,34 @@ class Counts:
     __getstate__, __setstate__ = state_dict, load_state_dict
 
 
-class StateCount(Bonus):
-    """Pays β/√n, where n counts the visits to exactly this row of features. An unseen row pays β.
+class CellCount(Bonus):
+    """Pays β/√n, where n counts the visits to a state's cell. A subclass says what the cells are."""
 
-    Args:
-        exact_cells: how many cells are counted exactly. Later ones go to the count-min sketch, so memory is
-            bounded: at most 64 bytes for each of these, and 24 MB. With 0, all go to the sketch.
-        state_action: count state-action pairs (MBIE-EB). Each row then ends with the action's number.
-    """
-
-    saved: tuple[str, ...] = ("counts",)
-
-    def __init__(
-        self,
-        feature_dim: int,
-        *,
-        beta: float = 0.1,
-        seed: int = 0,
-        exact_cells: int = EXACT_CELLS,
-        state_action: bool = False,
-    ) -> None:
+    def __init__(self, feature_dim: int, *, beta: float, seed: int, exact_cells: int, state_action: bool) -> None:
         super().__init__(feature_dim, beta=beta, seed=seed)
-        self.state_action = bool(state_action)
+        self.sees_steps = self.state_action = require_flag("state_action", state_action)
         self.counts = Counts(require_count("exact_cells", exact_cells, 0))
         self.settings |= {"exact_cells": exact_cells, "state_action": self.state_action}
 
     def cells(self, states: np.ndarray) -> np.ndarray:
         """The cell of each state, as uint8 [N, bytes]."""
-        return _as_bytes(states)
+        raise NotImplementedError
+
+    def check_actions(self, space: Space) -> None:
+        if self.state_action and not isinstance(space, Discrete):
+            raise InputError(f"State-action counts need Discrete actions, not {space}")
+
+    def _lone_rows(self, features: ArrayLike) -> np.ndarray:
+        return self.checked(features, self.feature_dim + self.state_action)
+
+    def _rows_of(self, steps: Steps) -> np.ndarray:
+        return with_actions(steps.before, steps.action) if self.state_action else steps.after
+
+    def learn_steps(self, steps: Steps) -> None:
+        self.learn(self._rows_of(steps))
+
+    def encode_steps(self, steps: Steps, memory: None) -> np.ndarray:
+        return self.encode(self._rows_of(steps))
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
         if self.state_action:
@@ -84,9 +85,9 @@ class StateCount(Bonus):
         return keys
 
     def learn(self, rows: np.ndarray) -> None:
-        self._count(rows)
+        self._learn_and_encode(rows)
 
-    def _count(self, rows: np.ndarray) -> np.ndarray:
+    def _learn_and_encode(self, rows: np.ndarray) -> np.ndarray:
         """Counts the rows and returns their keys. Refits fall on the same rows however these are batched."""
         rest = rows
         while (due := self.rows_until_refit()) is not None and due <= len(rest):
@@ -99,10 +100,6 @@ class StateCount(Bonus):
         keys = self._tally(rest)
         return keys if rest is rows else self.encode(rows)
 
-    def record(self, features: ArrayLike) -> np.ndarray:
-        rows = self.checked(features)
-        return self.encode(rows) if self.frozen else self._count(rows)
-
     def novelty(self, codes: np.ndarray) -> np.ndarray:
         return self.counts.table.rarity(codes)
 
@@ -110,40 +107,87 @@ class StateCount(Bonus):
         return {"hash_cells": self.counts.table.exact_keys}
 
 
+def with_actions(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    return np.column_stack((states, actions.astype(states.dtype)))
+
+
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(rows + np.float32(0)).view(np.uint8)  # adding zero turns -0.0 into 0.0
+    return np.add(rows, 0, dtype=np.float32, order="C").view(np.uint8)  # adding zero turns -0.0 into 0.0
 
 
-class Planes(Stateful):
+class StateCount(CellCount):
+    """Pays β/√n, where n counts the visits to exactly this row of features. An unseen row pays β.
+
+    Features are told apart to float32's seven digits, and large ones to a thousandth.
+
+    Args:
+        exact_cells: how many cells are counted exactly. Later ones go to the count-min sketch, so memory is
+            bounded: at most 64 bytes for each of these, and 24 MB. With 0, all go to the sketch.
+        state_action: count state-action pairs (MBIE-EB). A row for `observe` then ends with the action's number.
+    """
+
+    saved = ("counts", "wide")
+    absent_in_version_1 = {"wide": False}
+    wide = True
+
+    def __init__(
+        self,
+        feature_dim: int,
+        *,
+        beta: float = 0.1,
+        seed: int = 0,
+        exact_cells: int = EXACT_CELLS,
+        state_action: bool = False,
+    ) -> None:
+        super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
+
+    def cells(self, states: np.ndarray) -> np.ndarray:
+        return _as_bytes(states)
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        keys = super().encode(rows)
+        if rows.itemsize == 8:
+            lost = np.rint(1000 * (rows - rows.astype(np.float32)))
+            keys += _kernels.fingerprint((lost + 0.0).view(np.uint8)) * lost.any(axis=1)
+        return keys
+
+
+class Planes:
     """SimHash: which side of each of `bits` random planes a row lies on, as packed bits."""
-
-    saved = ("normals", "offsets")
 
     def __init__(self, width: int, bits: int, spread: float, rng: np.random.Generator) -> None:
         """`spread` is the deviation of the planes' offsets: a constant coordinate of that size."""
         require_count("bits", bits, most=2**28 // width)
-        self.normals, self.offsets = (np.zeros((width, padded(bits)), np.float32), np.zeros(padded(bits), np.float32))
+        self.normals = np.zeros((width, padded(bits)), np.float32)
+        self.offsets = np.zeros(padded(bits), np.float32)
         self.normals[:, :bits] = rng.standard_normal((width, bits), np.float32)
         self.offsets[:bits] = spread * rng.standard_normal(bits)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _kernels.simhash(rows, self.normals, self.offsets)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"normals": self.normals.copy(), "offsets": self.offsets.copy()}
 
-class SimHash(StateCount):
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.normals, self.offsets = state["normals"].copy(), state["offsets"].copy()
+
+
+class SimHash(CellCount):
     """Counts states by which side they lie on of each of `bits` random planes.
 
     Args:
-        bits: the length of a code, k. More bits make smaller cells. By default 32 for up to 32 features, and
-            128 for more.
-        standardize: centre and scale the features, and move the planes off the origin. Plain SimHash sees
-            only angles, so without this all states on one ray share a cell. The scale is fitted to the
-            first 2,048 rows, which are counted again as it settles. By default it is on for up to 32 features.
+        bits: the length of a code, k. More bits make smaller cells. By default one for each feature, within 32 to 128.
+        standardize: centre and scale the features, and move the planes off the origin, as is the default. Plain
+            SimHash sees only angles, so without this all states on one ray share a cell. The scale is fitted to the
+            first 2,048 rows, which are counted again as it settles.
+        exact_cells, state_action: as for `StateCount`.
     """
 
     CALIBRATION_ROWS = 2048
     SPREAD = 2.0
-    saved = ("counts", "planes", "first_rows", "standardizer")
+    saved = ("counts", "planes", "first_rows", "standardizer", "wide")
+    absent_in_version_1 = {"wide": False}
 
     def __init__(
         self,
@@ -157,16 +201,16 @@ class SimHash(StateCount):
         state_action: bool = False,
     ) -> None:
         super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
-        narrow = feature_dim <= 32
-        bits = (32 if narrow else 128) if bits is None else bits
-        self.standardize = standardize = narrow if standardize is None else standardize
-        self.settings |= {"bits": bits, "standardize": standardize}
-        self.planes = Planes(feature_dim, bits, self.SPREAD * standardize, self.rng)
+        self._left_open = [name for name, value in (("bits", bits), ("standardize", standardize)) if value is None]
+        bits = min(max(feature_dim, 32), 128) if bits is None else bits
+        self.wide = self.standardize = standardize is None or require_flag("standardize", standardize)
+        self.settings |= {"bits": bits, "standardize": self.standardize}
+        self.planes = Planes(feature_dim, bits, self.SPREAD * self.standardize, self.rng)
         self.first_rows = Memory(self.CALIBRATION_ROWS, feature_dim + self.state_action)
         self.standardizer = Standardizer(feature_dim, np.inf, still=1.0)
 
     def cells(self, states: np.ndarray) -> np.ndarray:
-        return self.planes(self.standardizer(states) if self.standardize else states)
+        return self.planes(self.standardizer(np.ascontiguousarray(states)) if self.standardize else states)
 
     def rows_until_refit(self) -> int | None:
         seen = self.first_rows.added
@@ -177,6 +221,16 @@ class SimHash(StateCount):
 
     def refit(self) -> None:
         rows = self.first_rows.rows[: len(self.first_rows)]
-        self.standardizer.update(rows[self.standardizer.count :, : self.feature_dim])
+        self.standardizer = Standardizer(self.feature_dim, np.inf, still=1.0)
+        self.standardizer.update(rows[:, : self.feature_dim])
         self.counts = Counts(self.counts.exact_cells)
         self._tally(rows)
+
+    def _conflicts_with(self, saved_settings: Mapping[str, Any]) -> list[str]:
+        """An option that was left to its default is taken from the saved bonus."""
+        return super()._conflicts_with({**saved_settings, **{name: self.settings[name] for name in self._left_open}})
+
+    def _take_on(self, state: Mapping[str, Any]) -> None:
+        self.settings = dict(state["settings"])
+        self.standardize = self.settings["standardize"]
+        super()._take_on(state)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaex._core.checks import require_choice, require_count
+from gaex._core.checks import require_choice, require_count, require_flag
 from gaex.bonuses.parts.network import gaussian
 from gaex.bonuses.parts.recipes import RECIPES
 from gaex.bonuses.parts.trained import TrainedBonus
@@ -39,15 +39,18 @@ class GAEX(TrainedBonus):
     ) -> None:
         require_choice("recipe", recipe, RECIPES)
         super().__init__(feature_dim, beta=RECIPES[recipe].beta if beta is None else beta, seed=seed)
-        self.settings |= {"recipe": recipe, "generator": generator}
-        self.recipe, self.use_generator = RECIPES[recipe](self.feature_dim, self.rng), generator
-        self.discriminator_every, self.generator_every = (
-            self.recipe.every if every is None else require_count(name, every)
-            for name, every in (("discriminator_every", discriminator_every), ("generator_every", generator_every))
-        )
+        self.use_generator = require_flag("generator", generator)
+        self.settings |= {"recipe": recipe, "generator": self.use_generator}
+        self.recipe = RECIPES[recipe](self.feature_dim, self.rng)
+        self.wide = self.recipe.wide
+        self.discriminator_every = self._rate("discriminator_every", discriminator_every)
+        self.generator_every = self._rate("generator_every", generator_every)
         self.learning_starts = require_count("learning_starts", learning_starts, 0)
         self.schedule(math.gcd(self.discriminator_every, self.generator_every), self.recipe.memory())
         self.d_real = self.d_fake = 0.5
+
+    def _rate(self, name: str, every: int | None) -> int:
+        return self.recipe.every if every is None else require_count(name, every)
 
     def novelty(self, codes: Any) -> Any:
         return self.recipe.novelty(codes)
@@ -57,6 +60,7 @@ class GAEX(TrainedBonus):
 
     def train(self, block: np.ndarray) -> None:
         seen, recipe = self.memory.added, self.recipe
+        recipe.observe(block)
         trains_d = seen % self.discriminator_every == 0
         trains_g = seen % self.generator_every == 0 and self.use_generator
         if seen < self.learning_starts or not (trains_d or trains_g):
@@ -65,7 +69,7 @@ class GAEX(TrainedBonus):
         if self.use_generator:
             noise = gaussian(self.rng, recipe.generated, recipe.generator.sizes[0])
             generated, tape = recipe.generator.forward(noise)
-        real = recipe.real(self, block)
+        real = recipe.real(self)
         fake = recipe.fake(generated, real, self.rng)
         if trains_d:
             self._train_discriminator(real, fake)
@@ -77,10 +81,11 @@ class GAEX(TrainedBonus):
         both, count = np.concatenate((real, fake)), len(real)
         outputs, tape = self.recipe.discriminator.forward(both)
         d, by_outputs = self.recipe.judge(outputs)
-        self.d_real, self.d_fake = float(d[:count].sum()) / count, float(d[count:].sum()) / count
-        d[:count] -= 1
+        self.d_real = float(d[:count].sum()) / count
+        self.d_fake = float(d[count:].sum()) / count
+        d[:count] -= 1  # the loss's gradient by the logit is D - 1 for a real state, and D for a fake
         self.recipe.discriminator.descend(both, tape, d / count * by_outputs)
-        self.recipe.calibrate(outputs[:count], self.memory.added)
+        self.recipe.calibrate(real, outputs[:count], self.memory.added)
 
     def _fooling_gradient(self, fake: np.ndarray) -> np.ndarray:
         """The gradient of the non-saturating loss, -log D(fake), by the fakes."""

@@ -7,7 +7,7 @@ from torch import nn
 from gaex._core.checks import require_count
 from gaex._core.optimizers import make_optimizer
 from gaex._core.transfer import upload
-from gaex.bonuses.counts import EXACT_CELLS, Planes, StateCount
+from gaex.bonuses.counts import EXACT_CELLS, CellCount, Planes
 from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
 from gaex.bonuses.parts.trained import lifelong_memory
 from gaex.features.images import from_pixels, to_pixels
@@ -23,16 +23,31 @@ class Autoencoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.encoder = nn.Sequential(
-            *(nn.Conv2d(1, 96, 6, 2), nn.ReLU(), nn.Conv2d(96, 96, 6, 2), nn.ReLU()),  # 52, 24, 10
-            *(nn.Conv2d(96, 96, 6, 2, padding=2), nn.ReLU(), nn.Flatten()),  # 5
-            *(nn.Linear(96 * 5 * 5, 1024), nn.ReLU(), nn.Linear(1024, CODE_UNITS)),
+            nn.Conv2d(1, 96, 6, 2),  # from 52×52 to 24×24
+            nn.ReLU(),
+            nn.Conv2d(96, 96, 6, 2),  # to 10×10
+            nn.ReLU(),
+            nn.Conv2d(96, 96, 6, 2, padding=2),  # to 5×5
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(96 * 5 * 5, 1024),
+            nn.ReLU(),
+            nn.Linear(1024, CODE_UNITS),
             # Frames of one game are nearly alike, and without this every unit saturates the same way for all.
-            *(nn.BatchNorm1d(CODE_UNITS, eps=1e-8), nn.Sigmoid()),
+            nn.BatchNorm1d(CODE_UNITS, eps=1e-8),
+            nn.Sigmoid(),
         )
         self.decoder = nn.Sequential(
-            *(nn.Linear(CODE_UNITS, 1024), nn.ReLU(), nn.Linear(1024, 96 * 5 * 5), nn.ReLU()),
-            *(nn.Unflatten(1, (96, 5, 5)), nn.ConvTranspose2d(96, 96, 6, 2, padding=2), nn.ReLU()),
-            *(nn.ConvTranspose2d(96, 96, 6, 2), nn.ReLU(), nn.ConvTranspose2d(96, GREY_LEVELS, 6, 2)),
+            nn.Linear(CODE_UNITS, 1024),
+            nn.ReLU(),
+            nn.Linear(1024, 96 * 5 * 5),
+            nn.ReLU(),
+            nn.Unflatten(1, (96, 5, 5)),
+            nn.ConvTranspose2d(96, 96, 6, 2, padding=2),
+            nn.ReLU(),
+            nn.ConvTranspose2d(96, 96, 6, 2),
+            nn.ReLU(),
+            nn.ConvTranspose2d(96, GREY_LEVELS, 6, 2),
         )
 
     def loss(self, images: torch.Tensor, levels: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
@@ -43,7 +58,7 @@ class Autoencoder(nn.Module):
         return surprise / len(images) + BINARY_PENALTY * torch.minimum(code, 1 - code).square().mean()
 
 
-class LearnedHash(StateCount):
+class LearnedHash(CellCount):
     """Counts frames, from `pixel_features`, by an autoencoder's code.
 
     The autoencoder trains seldom, because each round moves some frames to new cells.
@@ -55,6 +70,7 @@ class LearnedHash(StateCount):
     """
 
     saved = ("counts", "planes", "memory", "autoencoder", "optimizer", "loss")
+    reads = "pixels"
 
     def __init__(
         self,
@@ -75,7 +91,8 @@ class LearnedHash(StateCount):
         super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
         self.first_training = require_count("first_training", first_training)
         self.retrain_every = require_count("retrain_every", retrain_every)
-        self.updates, self.batch_size = (require_count("updates", updates), require_count("batch_size", batch_size, 2))
+        self.updates = require_count("updates", updates)
+        self.batch_size = require_count("batch_size", batch_size, 2, 2**16)
         self.settings |= {"bits": bits}
         self.device = pick_device(device)
         self.planes = Planes(CODE_UNITS, bits, 0.0, self.rng)

@@ -7,15 +7,21 @@ from torch import nn
 from gaex._core.checks import require_count
 from gaex._core.optimizers import make_optimizer
 from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
-from gaex.bonuses.parts.memory import Standardizer
-from gaex.bonuses.parts.trained import PseudoCount, TrainedBonus, lifelong_memory, squared_norms
+from gaex.bonuses.parts.scaling import PseudoCount, Standardizer
+from gaex.bonuses.parts.trained import TrainedBonus, lifelong_memory, squared_norms
 from gaex.features.images import from_pixels, to_pixels
 
 
 def _convolutions() -> nn.Sequential:
     network = nn.Sequential(
-        *(nn.Conv2d(1, 32, 8, 4), nn.LeakyReLU(), nn.Conv2d(32, 64, 4, 2), nn.LeakyReLU()),  # 52, 12, 5
-        *(nn.Conv2d(64, 64, 3), nn.LeakyReLU(), nn.Flatten(), nn.Linear(64 * 3 * 3, 128)),
+        nn.Conv2d(1, 32, 8, 4),  # from 52×52 to 12×12
+        nn.LeakyReLU(),
+        nn.Conv2d(32, 64, 4, 2),  # to 5×5
+        nn.LeakyReLU(),
+        nn.Conv2d(64, 64, 3),  # to 3×3
+        nn.LeakyReLU(),
+        nn.Flatten(),
+        nn.Linear(64 * 3 * 3, 128),
     )
     for layer in network:
         if isinstance(layer, nn.Conv2d | nn.Linear):
@@ -31,6 +37,7 @@ class PixelRND(TrainedBonus):
     """
 
     saved = (*TrainedBonus.saved, "standardize", "target", "predictor", "optimizer", "pseudo_count")
+    reads = "pixels"
     scores_tensors = False  # it has a device of its own
 
     def __init__(
@@ -38,7 +45,7 @@ class PixelRND(TrainedBonus):
     ) -> None:
         require_pixels("PixelRND", feature_dim)
         super().__init__(feature_dim, beta=beta, seed=seed)
-        self.schedule(require_count("train_every", train_every), lifelong_memory(feature_dim, np.uint8))
+        self.schedule(require_count("train_every", train_every), lifelong_memory(feature_dim, np.uint8), recent=256)
         self.device = pick_device(device)
         self.target, self.predictor = (seeded(_convolutions, self.rng, self.device) for _ in range(2))
         self.target.requires_grad_(False)
@@ -58,9 +65,12 @@ class PixelRND(TrainedBonus):
 
     def train(self, block: np.ndarray) -> None:
         self.standardize.update(block)
+        batch = self.new_and_old()
         with training():
-            errors = self._errors(self.new_and_old(block))
+            errors = self._errors(batch)
             self.optimizer.zero_grad()
             errors.mean().backward()
             self.optimizer.step()
-        self.pseudo_count.update(errors.numpy(force=True), self.memory.added)
+        self.pseudo_count.update(
+            errors.numpy(force=True), self.memory.added, lambda: self._errors(batch).numpy(force=True)
+        )

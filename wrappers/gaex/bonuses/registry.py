@@ -5,26 +5,42 @@ import pkgutil
 from dataclasses import dataclass, field
 from typing import Any
 
+from gymnasium import Space
+
 from gaex._core.checks import InputError, require_choice
 from gaex.bonuses.base import Bonus
 
 
 @dataclass(frozen=True)
 class Entry:
-    core: str  # "module:Class", imported only when it is chosen
-    reads: str = "state"  # of an image: "state" (the abstraction), "pixels" or "bass"
+    """A core, named as "module:Class" so that it is imported only when it is chosen, and options for it."""
+
+    core: str
+    features: str | None = None  # in place of the core's own `reads`
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def takes_device(self) -> bool:
-        return "device" in inspect.signature(pkgutil.resolve_name(self.core)).parameters
+    def kind(self) -> type[Bonus]:
+        return pkgutil.resolve_name(self.core)
 
-    def build(self, feature_dim: int, **options: Any) -> Bonus:
-        core = pkgutil.resolve_name(self.core)
+    @property
+    def reads(self) -> str:
+        reads = self.features or self.kind.reads
+        require_choice(f"value of {self.kind.__name__}.reads", reads, ("state", "pixels", "bass"))
+        return reads
+
+    def takes(self, option: str) -> bool:
+        return option in inspect.signature(self.kind).parameters
+
+    def build(self, feature_dim: int, action_space: Space | None = None, **options: Any) -> Bonus:
+        """The action space goes only to a core that names it among its arguments."""
+        options = self.options | options
+        options |= {"action_space": action_space} if self.takes("action_space") and action_space else {}
         try:
-            return core(feature_dim, **self.options | options)
+            inspect.signature(self.kind).bind(feature_dim, **options)
         except TypeError as error:
-            raise InputError(f"{core.__name__} cannot take the options {options}: {error}") from error
+            raise InputError(f"{self.kind.__name__} cannot take the options {options}: {error}") from error
+        return self.kind(feature_dim, **options)
 
 
 _AS_PUBLISHED = {"bits": 256, "beta": 0.01, "standardize": False}
@@ -37,8 +53,8 @@ BONUSES = {
     "count": Entry("gaex.bonuses.counts:StateCount"),
     "pixel-simhash": Entry("gaex.bonuses.counts:SimHash", "pixels", _AS_PUBLISHED),
     "bass": Entry("gaex.bonuses.counts:SimHash", "bass", _AS_PUBLISHED),
-    "learned-hash": Entry("gaex.bonuses.learned_hash:LearnedHash", "pixels"),
-    "pixel-rnd": Entry("gaex.bonuses.pixel_rnd:PixelRND", "pixels"),
+    "learned-hash": Entry("gaex.bonuses.learned_hash:LearnedHash"),
+    "pixel-rnd": Entry("gaex.bonuses.pixel_rnd:PixelRND"),
     "constant": Entry("gaex.bonuses.constant:Constant"),
     "none": Entry("gaex.bonuses.constant:Constant", options={"beta": 0.0}),
 }
@@ -50,7 +66,9 @@ def find_bonus(name: str) -> Entry:
         require_choice("bonus", name, BONUSES)
         return BONUSES[name]
     try:
-        pkgutil.resolve_name(name)
+        kind = pkgutil.resolve_name(name)
     except (ImportError, AttributeError) as error:
         raise InputError(f"Cannot import the bonus {name!r}: {error}. Is its folder on PYTHONPATH?") from error
+    if not (isinstance(kind, type) and issubclass(kind, Bonus)):
+        raise InputError(f"{name} is not a subclass of gaex.Bonus")
     return Entry(name)

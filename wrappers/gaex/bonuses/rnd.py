@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gaex._core.checks import require_count
-from gaex.bonuses.parts.memory import Standardizer
 from gaex.bonuses.parts.network import Network
-from gaex.bonuses.parts.trained import BLOCK, FEATURE_LIMIT, PseudoCount, TrainedBonus, lifelong_memory, squared_norms
+from gaex.bonuses.parts.scaling import PseudoCount, Standardizer
+from gaex.bonuses.parts.trained import BLOCK, FEATURE_LIMIT, TrainedBonus, lifelong_memory, squared_norms
 
 
 class RND(TrainedBonus):
@@ -21,22 +21,26 @@ class RND(TrainedBonus):
     """
 
     saved = (*TrainedBonus.saved, "standardize", "target", "predictor", "pseudo_count")
+    wide = True
 
     def __init__(self, feature_dim: int, *, beta: float = 1.0, seed: int = 0, train_every: int = BLOCK) -> None:
         super().__init__(feature_dim, beta=beta, seed=seed)
         self.schedule(require_count("train_every", train_every), lifelong_memory(feature_dim))
-        self.target, self.predictor = (Network((feature_dim, 128, 32), 0.2, self.rng, 1e-3, 0.5) for _ in range(2))
+        self.target = Network((feature_dim, 128, 32), 0.2, self.rng)
+        self.predictor = Network((feature_dim, 128, 32), 0.2, self.rng, 1e-3, beta1=0.5)
         self.target.parameters *= math.sqrt(6)  # He's scale, which keeps the outputs' variance near 1
         self.standardize, self.pseudo_count = Standardizer(feature_dim, FEATURE_LIMIT), PseudoCount()
 
+    def _errors(self, states: Any) -> Any:
+        return squared_norms(self.predictor(states) - self.target(states))
+
     def novelty(self, codes: Any) -> Any:
-        states = self.standardize(codes)
-        return self.pseudo_count(squared_norms(self.predictor(states) - self.target(states)))
+        return self.pseudo_count(self._errors(self.standardize(codes)))
 
     def train(self, block: np.ndarray) -> None:
         self.standardize.update(block)
-        states = self.standardize(self.new_and_old(block))
+        states = self.standardize(self.new_and_old())
         guesses, tape = self.predictor.forward(states)
         misses = guesses - self.target(states)
         self.predictor.descend(states, tape, misses / len(states))
-        self.pseudo_count.update(squared_norms(misses), self.memory.added)
+        self.pseudo_count.update(squared_norms(misses), self.memory.added, lambda: self._errors(states))

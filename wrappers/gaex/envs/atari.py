@@ -123,7 +123,7 @@ class AtariGame(gym.Env):
             if frames_left < 2:
                 self._grab(frames_left)
         frame, info = self._observe()
-        return (frame, float(points), self.ale.game_over(with_truncation=False), self.ale.game_truncated(), info)
+        return frame, float(points), self.ale.game_over(with_truncation=False), self.ale.game_truncated(), info
 
     def _grab(self, slot: int) -> None:
         self.ale.getScreenGrayscale(self._last_grey[slot])
@@ -141,6 +141,9 @@ class AtariGame(gym.Env):
         if self._with_screen:
             info["screen"] = np.maximum(self._last_rgb[0], self._last_rgb[1])
         return resize(np.maximum(self._last_grey[0], self._last_grey[1]), FRAME_SIDE), info
+
+    def get_action_meanings(self) -> list[str]:
+        return [action.name for action in self.ale.getMinimalActionSet()]
 
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode == "rgb_array" else None
@@ -172,7 +175,7 @@ def make_atari(
         game: a name such as "Venture", "Montezuma's Revenge" or "ALE/Venture-v5". It picks only the game.
         sticky_actions: the chance that a frame repeats the previous action.
         episodic_life: a lost life ends the episode, and `reset()` without a seed goes on with the game.
-        clip_rewards: clip rewards to [-1, 1]. `info["episode"]` has the true score either way.
+        clip_rewards: clip rewards to [-1, 1]. `info["true_score"]` is unclipped either way.
         noop_max: each game starts with up to this many idle frames.
         max_frames: the game is truncated after this many frames.
         frame_skip: the frames that an action lasts, of which the last two are pooled.

@@ -1,10 +1,13 @@
 """Learning episodes inside whole games."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from gaex._core.checks import require_count
+from gaex._core.checks import require_count, require_flag
+from gaex.wrappers.scores import KeepScore
 from gaex.wrappers.stacking import FrameStack
 
 FRAME_SIDE = 84
@@ -16,43 +19,46 @@ def require_frame_skip(frame_skip: int) -> int:
     return require_count("frame_skip", frame_skip, 2, 60)
 
 
+@dataclass(frozen=True)
+class LearningRules:
+    """What a learner is told of a game's step. The methods take one game's values, or arrays of many."""
+
+    episodic_life: bool
+    clip_rewards: bool
+
+    def __post_init__(self) -> None:
+        require_flag("episodic_life", self.episodic_life)
+        require_flag("clip_rewards", self.clip_rewards)
+
+    def reward(self, points: Any) -> Any:
+        return np.minimum(np.maximum(points, -1.0), 1.0) if self.clip_rewards else points
+
+    def terminated(self, game_over: Any, life_lost: Any) -> Any:
+        return game_over | life_lost if self.episodic_life else game_over
+
+
 class LearningEpisodes(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Clips rewards, and ends the episode at `info["life_lost"]` while the game goes on.
-
-    `info["score"]` is the game's unclipped score so far. When the game ends, `info["episode"]` holds that
-    score as "r", and its length as "l".
-    """
-
-    scores_games = True  # a monitor outside would replace these scores with clipped ones of single lives
+    """Clips rewards, and ends the episode at `info["life_lost"]` while the game goes on. It goes around `KeepScore`."""
 
     def __init__(self, env: gym.Env, episodic_life: bool = True, clip_rewards: bool = True) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, episodic_life=episodic_life, clip_rewards=clip_rewards)
         super().__init__(env)
-        self._episodic_life, self._clip_rewards = episodic_life, clip_rewards
-        self._score, self._length = 0.0, 0
+        self._rules = LearningRules(episodic_life, clip_rewards)
         self._next_life: tuple[Any, dict] | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         next_life, self._next_life = self._next_life, None
         if next_life is not None and seed is None:
             return next_life
-        self._score, self._length = 0.0, 0
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        frame, points, terminated, truncated, info = self.env.step(action)
-        reward = float(points)
-        self._score += reward
-        self._length += 1
-        info["score"] = self._score
-        self._next_life = None
-        if terminated or truncated:
-            info["episode"] = {"r": self._score, "l": self._length}
-            info["episode"] |= {name: info[name] for name in ("furthest", "stages") if name in info}
-        elif self._episodic_life and info["life_lost"]:
-            self._next_life = (frame.copy(), {**info, "life_lost": False})
-        terminated = terminated or (self._episodic_life and info["life_lost"])
-        return (frame, min(max(reward, -1.0), 1.0) if self._clip_rewards else reward, terminated, truncated, info)
+        info: Any
+        frame, points, game_over, truncated, info = self.env.step(action)
+        terminated = self._rules.terminated(game_over, info["life_lost"])
+        info.game_goes_on = terminated and not (game_over or truncated or "episode" in info)
+        self._next_life = (frame.copy(), {**info, "life_lost": False}) if info.game_goes_on else None
+        return frame, float(self._rules.reward(points)), terminated, truncated, info
 
 
 def preprocess(game: type[gym.Env], episodic_life: bool, clip_rewards: bool, /, **options: Any) -> gym.Env:
@@ -65,4 +71,5 @@ def preprocess(game: type[gym.Env], episodic_life: bool, clip_rewards: bool, /, 
         order_enforce=False,
         disable_env_checker=True,
     )
-    return FrameStack(LearningEpisodes(env, episodic_life, clip_rewards), STACK_DEPTH)
+    scored = KeepScore(env, report=("furthest", "stages"))
+    return FrameStack(LearningEpisodes(scored, episodic_life, clip_rewards), STACK_DEPTH)

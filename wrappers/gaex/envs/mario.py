@@ -69,6 +69,7 @@ class MarioGame(gym.Env):
         self.nes = SuperMarioBrosEnv(target=stage, render_mode=render_mode)
         self.render_mode, self._closed = render_mode, False
         self.buttons = [sum(_BUTTONS[button] for button in held) for held in getattr(action_sets, action_set)]
+        self._action_meanings = [" ".join(held) for held in getattr(action_sets, action_set)]
         self.screen_shape = self.nes.observation_space.shape if screen else None
         self.action_space = gym.spaces.Discrete(len(self.buttons))
         self.observation_space = gym.spaces.Box(0, 255, (FRAME_SIDE, FRAME_SIDE), np.uint8)
@@ -99,7 +100,8 @@ class MarioGame(gym.Env):
 
     def play_frame(self, buttons: int) -> tuple[float, bool]:
         """One emulator frame. Returns its reward (change in x, clock and death), and whether the game is over."""
-        last, (_, _, over, _, now) = self._last, self.nes.step(buttons)
+        last = self._last
+        _, _, over, _, now = self.nes.step(buttons)
         self._last, self._playing = now, not over
         self._stages += now["flag_get"] and not last["flag_get"]
         if (now["world"], now["stage"]) != (last["world"], last["stage"]):
@@ -124,6 +126,9 @@ class MarioGame(gym.Env):
         if self.screen_shape:
             info["screen"] = self.nes.observation("rgb_array_contiguous")
         return resize(grey, FRAME_SIDE), info
+
+    def get_action_meanings(self) -> list[str]:
+        return self._action_meanings
 
     def render(self) -> Any:
         if self.render_mode == "rgb_array":

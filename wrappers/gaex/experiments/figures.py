@@ -1,5 +1,6 @@
 """The pictures of a report."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def learning_curves(groups: list[Group]) -> Figure:
                 (lines[number],) = axes.plot(steps, values.mean(axis=0), marker="." if len(steps) == 1 else "", **style)
                 axes.fill_between(steps, *bootstrap_interval(values), color=style["color"], alpha=0.2, linewidth=0)
     if lines:
-        labels = [f"{groups[number].label} (n={len(groups[number].records)})" for number in lines]
+        labels = [f"{groups[number].title} (n={len(groups[number].records)})" for number in lines]
         legend = figure.legend(list(lines.values()), labels, loc="outside lower center", ncols=columns, frameon=False)
         for text in legend.get_texts():
             text.set(**_FIGURE_TEXT)
@@ -64,7 +65,7 @@ def room_maps(tables: dict[str, np.ndarray], title: str, colour_label: str, loga
     grid = figure.subplots(len(tables), len(rooms), squeeze=False)
     scale = (LogNorm if logarithmic else Normalize)(everything[:, 3].min(), everything[:, 3].max() * 1.001)
     for row, (label, table) in zip(grid, tables.items(), strict=True):
-        row[0].set_ylabel(label, wrap=True, **_FIGURE_TEXT)
+        row[0].set_ylabel(textwrap.fill(label, 28), **_FIGURE_TEXT)
         for axes, room in zip(row, rooms, strict=True):
             inside, picture = table[table[:, 0] == room], np.zeros((height, width))
             np.add.at(picture, (inside[:, 2].astype(int), inside[:, 1].astype(int)), inside[:, 3])
@@ -81,5 +82,5 @@ def visit_maps(groups: list[Group]) -> Figure | None:
         rows = np.concatenate([record.coverage() for record in group.records])
         if rows[:, 2].any():
             cells, places = np.unique(rows[:, :3], axis=0, return_inverse=True)
-            tables[group.label] = np.column_stack((cells, np.bincount(places.ravel(), rows[:, 3])))
+            tables[group.title] = np.column_stack((cells, np.bincount(places.ravel(), rows[:, 3])))
     return room_maps(tables, f"{groups[0].task}: where the agent has been", "visits") if tables else None

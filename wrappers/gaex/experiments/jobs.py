@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gaex._core.checks import InputError
 from gaex.experiments.scripts import find_script
-from gaex.runs.layout import FINISHED
-from gaex.training.settings import read_config
+from gaex.runs.config import conflicts, read_config
+from gaex.runs.layout import CONFIG, FINISHED
 
 RETRIES = 3  # after a lost process or node; an error in the run itself is not retried
 
@@ -27,9 +28,13 @@ class Job:
         return self.folder.with_suffix(".log")
 
     def is_finished(self) -> bool:
-        if not (self.folder / FINISHED).exists():
+        """Raises if its folder holds a run with other settings, as it does after a script's default has changed."""
+        if not (self.folder / CONFIG).exists():
             return False
-        return read_config(self.folder)["total_timesteps"] >= self.settings["total_timesteps"]
+        saved = read_config(self.folder)
+        if changes := conflicts(saved, self.settings):
+            raise InputError(f"The run in {self.folder} has other settings: {changes}. Choose another --out.")
+        return (self.folder / FINISHED).exists() and saved["total_timesteps"] >= self.settings["total_timesteps"]
 
     def run(self) -> str | None:
         """Trains in this process, and returns what went wrong, if anything."""

@@ -6,16 +6,17 @@ import itertools
 import math
 import re
 import tomllib
-import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from gaex._core.checks import InputError, require_choice, require_number
+from gaex._core.values import converted
 from gaex.experiments.jobs import Job
 from gaex.experiments.scripts import find_script
+from gaex.runs.config import FREE
 from gaex.training.settings import RunArgs
 
 MAX_RUNS = 10_000
@@ -74,7 +75,7 @@ def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) ->
             args.run_dir, args.resume, args.threads = (str(folder / name), True, args.threads or max(1, int(cpus)))
             job = Job(script, dataclasses.asdict(args))
             if jobs.setdefault(name, job) != job:
-                raise InputError(f"Two runs differ only in {', '.join(RunArgs.FREE)}, and would share {name}")
+                raise InputError(f"Two runs differ only in {', '.join(FREE)}, and would share {name}")
     return Plan(folder, cpus, gpus, list(jobs.values()))
 
 
@@ -82,7 +83,7 @@ def _folder_name(args: RunArgs, typed: Mapping[str, Any]) -> str:
     """It depends only on what the run is, so the file can grow or be reordered and find its runs again."""
     usual = type(args).defaults(args)
     named = ("env_id", "bonus", "preset", "seed")
-    own = sorted(name for name in typed if name not in (*args.FREE, *named) and typed[name] != getattr(usual, name))
+    own = sorted(name for name in typed if name not in (*FREE, *named) and typed[name] != getattr(usual, name))
     words = [str(getattr(args, name)) for name in named[:3] if hasattr(args, name)]
     exact = ",".join([*words, *(f"{name}={typed[name]}" for name in own)])
     readable = re.sub(r"[^\w.,=-]", "-", exact)[:120]
@@ -103,27 +104,7 @@ def _choices(kind: type[RunArgs], table: Mapping[str, Any]) -> dict[str, list[An
             raise InputError(f"{name} is given twice")
         takes_list = typing.get_origin(hints[name]) is tuple
         axis = isinstance(value, list) and (not takes_list or (value and isinstance(value[0], list)))
-        grid[name] = [_converted(name, item, hints[name]) for item in (value if axis else [value])]
+        grid[name] = [converted(name, item, hints[name]) for item in (value if axis else [value])]
         if not grid[name]:
             raise InputError(f"{name} has no values")
     return grid
-
-
-def _converted(name: str, value: Any, hint: Any) -> Any:
-    origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        return _converted(name, value, parts[0])
-    if origin is Literal:
-        require_choice(name, value, parts)
-        return value
-    if origin is tuple:
-        items = value if isinstance(value, list) else [value]
-        if ... not in parts and len(items) != len(parts):
-            raise InputError(f"{name} takes {len(parts)} values, not {value!r}")
-        return tuple(_converted(name, item, parts[0]) for item in items)
-    if type(value) is hint or (hint is float and type(value) is int):
-        return hint(value)
-    if hint is int and type(value) is float and value.is_integer():  # 5e7
-        return int(value)
-    wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text in quotes"}[hint]
-    raise InputError(f"{name} takes {wanted}, not {value!r}")

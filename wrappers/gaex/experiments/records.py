@@ -1,7 +1,5 @@
 """Reading runs, finished or not, and grouping those that differ only in their seed."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,8 +10,9 @@ import numpy as np
 
 from gaex._core.checks import InputError
 from gaex.envs.by_name import CHAIN
-from gaex.runs.layout import CONFIG, COVERAGE, EPISODES, FINISHED
-from gaex.training.settings import RunArgs, read_config
+from gaex.runs.config import FREE, read_config
+from gaex.runs.layout import CONFIG, COVERAGE, COVERAGE_COLUMNS, EPISODE_COLUMNS, EPISODES, FINISHED
+from gaex.runs.tables import numbers, read_table
 
 WINDOW = 100  # a score is the mean of up to this many of the latest episodes
 POINTS = 200
@@ -27,15 +26,16 @@ class Record:
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
-        config, path = read_config(folder), folder / EPISODES
-        text = path.read_text() if path.exists() else ""
-        # A run that is still going may be halfway through its last line.
-        header, *rows = list(csv.reader(io.StringIO(text[: text.rfind("\n") + 1]))) or [["step", "return"]]
-        try:
-            table = np.array([[float(field or "nan") for field in row] for row in rows if row]).reshape(-1, len(header))
-        except ValueError as error:
-            raise InputError(f"{path} is damaged: {error}") from error
-        return cls(folder, config, dict(zip(header, table.T, strict=True)))
+        config, table = read_config(folder), read_table(folder / EPISODES, EPISODE_COLUMNS, ("step", "return"))
+        columns = {name: numbers(table[name]).to_numpy() for name in EPISODE_COLUMNS if name in table}
+        # Games that end on one step are ordered by their scores, so that the order of the file cannot matter.
+        order = np.lexsort((columns["return"], columns["step"]))
+        return cls(folder, config, {name: column[order] for name, column in columns.items()})
+
+    @property
+    def last_step(self) -> float:
+        """Of its last game, or 0."""
+        return self.columns["step"].max(initial=0)
 
     @property
     def finished(self) -> bool:
@@ -54,13 +54,8 @@ class Record:
 
     def coverage(self) -> np.ndarray:
         """Rows of room, x, y and visits."""
-        path = self.folder / COVERAGE
-        if not path.exists():
-            return np.zeros((0, 4), int)
-        try:
-            return np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2)
-        except ValueError as error:
-            raise InputError(f"{path} is damaged: {error}") from error
+        table = read_table(self.folder / COVERAGE, COVERAGE_COLUMNS, COVERAGE_COLUMNS)
+        return np.column_stack([numbers(table[name]) for name in COVERAGE_COLUMNS]).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -71,12 +66,20 @@ class Group:
     label: str
     records: list[Record]
 
+    @property
+    def finished(self) -> bool:
+        return self.records[0].finished
+
+    @property
+    def title(self) -> str:
+        return self.label if self.finished else f"{self.label}, unfinished"
+
     def curves(self, name: str, window: int = WINDOW) -> tuple[np.ndarray, np.ndarray]:
         """Steps [T], and each seed's running mean there [seeds, T], over the steps that all seeds cover."""
         records = [record for record in self.records if record.has(name)]
         if not records:
             return np.zeros(0), np.zeros((0, 0))
-        last = min(record.columns["step"][-1] for record in records)
+        last = min(record.last_step for record in records)
         steps = np.linspace(0, last, POINTS + 1)[1:]
         values = np.stack([record.running_mean(name, steps, window) for record in records])
         covered = np.isfinite(values).all(axis=0)
@@ -100,18 +103,37 @@ def _task(config: dict[str, Any]) -> str:
     return f"{'Shuffled chain' if config['shuffle_actions'] else 'Chain'}, N={config['chain_length']}"
 
 
-def group_runs(records: Iterable[Record]) -> list[Group]:
-    """Each label names the bonus, and the settings that set its group apart from the others on its task."""
-    ignored = ("format", "id", "seed", "env_id", "chain_length", "shuffle_actions", *RunArgs.FREE)
-    tasks: dict[str, dict[str, list[Record]]] = {}
+def _furthest_of_each(records: Iterable[Record], setting: str) -> list[Record]:
+    """Of the runs that share that setting's value, the one that got furthest."""
+    furthest: dict[Any, Record] = {}
     for record in records:
-        settings = {name: value for name, value in record.config.items() if name not in ignored}
-        tasks.setdefault(_task(record.config), {}).setdefault(json.dumps(settings, sort_keys=True), []).append(record)
+        key = record.config.get(setting, record.folder)
+        rival = furthest.setdefault(key, record)
+        if (record.last_step, record.finished) > (rival.last_step, rival.finished):
+            furthest[key] = record
+    return list(furthest.values())
+
+
+def _settings(record: Record) -> dict[str, Any]:
+    ignored = {"format", "id", "seed", "env_id", "chain_length", "shuffle_actions", *FREE} - {"total_timesteps"}
+    return {name: value for name, value in record.config.items() if name not in ignored}
+
+
+def group_runs(records: Iterable[Record]) -> list[Group]:
+    """Groups the seeds that have the same settings and length, with the unfinished ones apart.
+
+    A copy of a run, a second run of a seed, and a run in which no game has ended do not count as seeds. Each label
+    names the bonus, and the settings that set its group apart from the others on its task.
+    """
+    tasks: dict[str, dict[tuple[str, bool, bool], list[Record]]] = {}
+    for record in _furthest_of_each(records, "id"):
+        kind = json.dumps(_settings(record), sort_keys=True), record.finished, record.has("return")
+        tasks.setdefault(_task(record.config), {}).setdefault(kind, []).append(record)
     groups = []
-    for task, by_settings in tasks.items():
-        settings_list = [json.loads(key) for key in by_settings]
-        for settings, members in zip(settings_list, by_settings.values(), strict=True):
-            groups.append(Group(task, _label(settings, settings_list), members))
+    for task, by_kind in tasks.items():
+        everyone = [_settings(members[0]) for members in by_kind.values()]
+        for settings, members in zip(everyone, by_kind.values(), strict=True):
+            groups.append(Group(task, _label(settings, everyone), _furthest_of_each(members, "seed")))
     return groups
 
 

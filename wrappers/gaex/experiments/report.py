@@ -26,8 +26,9 @@ img { max-width: 100%; display: block; margin: 1em 0 }
 
 
 def summary_row(group: Group) -> tuple[str, ...]:
-    unfinished = sum(not record.finished for record in group.records)
-    seeds = f"{len(group.records)}" + (f" ({unfinished} unfinished)" if unfinished else "")
+    seeds = f"{len(group.records)}" + ("" if group.finished else " (unfinished)")
+    if cut := sum(np.nansum(record.columns.get("cut", 0)) for record in group.records):
+        seeds += f" ({cut:.0f} games were cut)"
     steps, scores = group.curves("return")
     if not len(steps):
         return group.task, group.label, seeds, "-", "no game has ended", "-", "-"

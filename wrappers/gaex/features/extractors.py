@@ -1,70 +1,105 @@
-"""From an environment's images to a bonus's features, for the single and vector wrappers alike."""
+"""From an environment's observations to a bonus's features, for the single and vector wrappers alike."""
 
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import iterate
 
-from gaex._core.checks import InputError
-from gaex.features.images import ImageLayout, abstract_state, bass_features, pixel_features
+from gaex._core.checks import InputError, require_count
+from gaex.features.flattening import MAX_FEATURES, Flattener, Part, parts_of
+from gaex.features.images import abstract_state, bass_features, pixel_features
+from gaex.features.layout import ImageLayout, repeat_first_frame
+
+Choice = str | Callable[[Any, dict[str, Any]], Any]
 
 
 class Extractor:
-    """Finds the images in a batch of observations, and computes [N, width] features from them.
+    """Computes features [N, width] from one observation or a batch, and its info."""
 
-    Args:
-        key: the entry of a Dict observation that holds the image, if it has several.
-        axes: the image's axes in order, such as "dhwc", where its shape leaves them in doubt.
-    """
+    width: int
 
-    compute: Callable[[np.ndarray], np.ndarray]
+    def __call__(self, observations: Any, info: dict[str, Any], ages: np.ndarray | None = None) -> np.ndarray:
+        """`ages` [N] counts each episode's steps, and is given where a new stack is padded with zeros."""
+        raise NotImplementedError
+
+
+class _Image:
+    """One image in an observation."""
+
+    def __init__(self, part: Part, axes: str | None, stack_size: int | None) -> None:
+        if part.space.dtype != np.uint8:
+            raise TypeError(
+                f"Images must be uint8 pixels from 0 to 255, not {part.space.dtype}. "
+                "Put this wrapper under the one that scales them."
+            )
+        self.part, self.layout = part, ImageLayout(part.space.shape, axes, stack_size)
+
+    def pixels(self, observations: Any) -> np.ndarray:
+        pixels = np.asarray(self.part.of(observations))
+        self.layout.look_for_alpha(pixels)
+        return pixels
+
+    def grey_stacks(self, observations: Any, ages: np.ndarray | None) -> np.ndarray:
+        stacks = self.layout.grey_stacks(self.pixels(observations))
+        return stacks if ages is None else repeat_first_frame(stacks, ages)
+
+
+def _image_parts(space: gym.Space, key: str | None) -> list[Part]:
+    """The entry named `key`, or else the images. Where none is large, small pictures and grids count too."""
+    grids = [part for part in parts_of(space) if isinstance(part.space, gym.spaces.Box) and len(part.space.shape) >= 2]
+    if not grids:
+        raise InputError(f"The observations are not images but {space}. Use the bonus wrapper directly.")
+    if key is not None and isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        return [_only([part for part in grids if part.path[0] == key], grids)]
+    small = [part for part in grids if part.space.dtype == np.uint8]
+    return [part for part in grids if part.is_image] or small or grids
+
+
+def _only(chosen: list[Part], images: list[Part]) -> Part:
+    if len(chosen) != 1:
+        names = [part.path[0] for part in images]
+        raise InputError(f"Give key= as the name of one of the observation's images, which are {names}")
+    return chosen[0]
+
+
+def _one_image(space: gym.Space, key: str | None, axes: str | None, stack_size: int | None) -> _Image:
+    parts = _image_parts(space, key)
+    return _Image(_only(parts, parts), axes, stack_size)
+
+
+class AbstractExtractor(Extractor):
+    """The abstraction of each image, and then the other parts as they are. With `key`, that image alone."""
 
     def __init__(
         self, space: gym.Space, key: str | None = None, axes: str | None = None, stack_size: int | None = None
     ) -> None:
-        self.key = _image_key(space, key) if isinstance(space, gym.spaces.Dict) else None
-        image = space[self.key] if isinstance(space, gym.spaces.Dict) and self.key else space
-        if not isinstance(image, gym.spaces.Box) or len(image.shape) < 2:
-            raise InputError(f"The observations are not images but {image}. Use the bonus wrapper directly.")
-        if image.dtype != np.uint8:
-            raise TypeError(
-                f"Images must be uint8 pixels from 0 to 255, not {image.dtype}. "
-                "Put this wrapper under the one that scales them."
-            )
-        self.layout = ImageLayout.of(image.shape, axes, stack_size)
-        self.width = self._of_blank().shape[1]
+        self.images = [_Image(part, axes, stack_size) for part in _image_parts(space, key)]
+        paths = [image.part.path for image in self.images]
+        others = [part for part in parts_of(space) if part.path not in paths] if key is None else []
+        self.flatten = Flattener(others) if others else None
+        self.width = 148 * len(self.images) + (self.flatten.width if self.flatten else 0)
 
-    def _of_blank(self) -> np.ndarray:
-        return self._of_images(np.zeros((1, *self.layout.shape), np.uint8))
-
-    def images(self, observations: Any) -> np.ndarray:
-        return np.asarray(observations if self.key is None else observations[self.key])
-
-    def __call__(self, images: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-        if images.shape[1:] != self.layout.shape:
-            raise InputError(f"An image has the shape {images.shape[1:]}, and its space says {self.layout.shape}")
-        return self._of_images(images)
-
-    def _of_images(self, images: np.ndarray) -> np.ndarray:
-        return self.compute(self.layout.grey_stacks(images))
-
-
-def _image_key(space: gym.spaces.Dict, key: str | None) -> str:
-    images = [name for name, part in space.items() if len(part.shape or ()) >= 2]
-    if key in images:
-        return key
-    if key is None and len(images) == 1:
-        return images[0]
-    raise InputError(f"Give key= as the name of one of the observation's images, which are {images}")
-
-
-class AbstractExtractor(Extractor):
-    compute = staticmethod(abstract_state)
+    def __call__(self, observations: Any, info: dict[str, Any], ages: np.ndarray | None = None) -> np.ndarray:
+        columns = [abstract_state(image.grey_stacks(observations, ages)) for image in self.images]
+        if self.flatten:
+            columns.append(self.flatten(observations))
+        return columns[0] if len(columns) == 1 else np.hstack(columns)
 
 
 class PixelExtractor(Extractor):
-    compute = staticmethod(pixel_features)
+    """The newest frame of one image."""
+
+    width = pixel_features(np.zeros((1, 1, 1), np.uint8)).size
+
+    def __init__(
+        self, space: gym.Space, key: str | None = None, axes: str | None = None, stack_size: int | None = None
+    ) -> None:
+        self.image = _one_image(space, key, axes, stack_size)
+
+    def __call__(self, observations: Any, info: dict[str, Any], ages: np.ndarray | None = None) -> np.ndarray:
+        return pixel_features(self.image.grey_stacks(observations, None))
 
 
 class BassExtractor(Extractor):
@@ -73,26 +108,89 @@ class BassExtractor(Extractor):
     def __init__(
         self,
         space: gym.Space,
-        screen_shape: tuple[int, ...] | None,
-        cell: int,
-        bins: int,
-        key: str | None,
-        axes: str | None,
+        key: str | None = None,
+        axes: str | None = None,
+        stack_size: int | None = None,
+        screen_shape: tuple[int, ...] | None = None,
+        cell: int = 20,
+        bins: int = 20,
     ) -> None:
+        self.image = _one_image(space, key, axes, stack_size)
         self.screen_shape, self.cell, self.bins = screen_shape, cell, bins
-        super().__init__(space, key, axes)
-
-    def __call__(self, images: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-        if self.screen_shape is None:
-            return super().__call__(images, info)
-        return bass_features(info["screen"].reshape(-1, *self.screen_shape), self.cell, self.bins)
-
-    def _of_blank(self) -> np.ndarray:
-        if self.screen_shape is None:
-            return super()._of_blank()
-        return bass_features(np.zeros((1, *self.screen_shape), np.uint8), self.cell, self.bins)
-
-    def _of_images(self, images: np.ndarray) -> np.ndarray:
-        if not self.layout.rgb:
+        layout = self.image.layout
+        if screen_shape is None and layout.colours == 1:
             raise InputError("BASS needs colour: pass screen=True to make_atari or make_mario, or use RGB images")
-        return bass_features(self.layout.stacks(images)[:, -1], self.cell, self.bins)
+        height, width = (screen_shape or layout.stacks(np.zeros(layout.shape)).shape[2:])[:2]
+        self.width = bass_features(np.zeros((height, width, 3), np.uint8), cell, bins).size
+
+    def __call__(self, observations: Any, info: dict[str, Any], ages: np.ndarray | None = None) -> np.ndarray:
+        if self.screen_shape is None:
+            screens = self.image.layout.stacks(self.image.pixels(observations))[:, -1, :, :, :3]
+        else:
+            screens = info["screen"].reshape(-1, *self.screen_shape)
+        return bass_features(screens, self.cell, self.bins)
+
+
+IMAGE_EXTRACTORS = {"state": AbstractExtractor, "pixels": PixelExtractor, "bass": BassExtractor}
+
+
+class ChosenExtractor(Extractor):
+    """What the user chose: an entry of the observation or of the info, or a function of both.
+
+    Args:
+        probe: resets the environment, if the width has to be found by trying.
+        batch_space: given if the observations come in batches, and the info in a vector environment's form.
+    """
+
+    def __init__(
+        self,
+        space: gym.Space,
+        choice: Choice,
+        width: int | None,
+        probe: Callable[[], tuple[Any, dict[str, Any]]],
+        batch_space: gym.Space | None = None,
+    ) -> None:
+        if not (isinstance(choice, str) or callable(choice)):
+            raise InputError(f"Features takes a key, or a function of the observation and info, not {choice!r}")
+        self.choice, self.batch_space = choice, batch_space
+        entry = [part for part in parts_of(space) if part.path[:1] == (choice,)]
+        self.flatten = Flattener(entry) if entry else None
+        if self.flatten:
+            width = self.flatten.width
+        elif width is None:
+            width = self._chosen(*probe())[0].size
+        self.width = require_count("feature_dim", width, most=MAX_FEATURES)
+
+    def __call__(self, observations: Any, info: dict[str, Any], ages: np.ndarray | None = None) -> np.ndarray:
+        if self.flatten:
+            return self.flatten(observations).copy()
+        rows = self._chosen(observations, info)
+        if any(row.size != self.width for row in rows):
+            raise InputError(f"The chosen features must be {self.width} numbers, not {[row.size for row in rows]}")
+        return np.stack(rows)
+
+    def _chosen(self, observations: Any, info: dict[str, Any]) -> list[np.ndarray]:
+        if self.batch_space is None:
+            return [self._of_one(observations, info)]
+        each = iterate(self.batch_space, observations)
+        return [self._of_one(observation, info_of(info, env)) for env, observation in enumerate(each)]
+
+    def _of_one(self, observation: Any, info: dict[str, Any]) -> np.ndarray:
+        if callable(self.choice):
+            return np.array(self.choice(observation, info), np.float64).ravel()
+        if self.choice not in info:
+            known = [*observation, *info] if isinstance(observation, dict) else list(info)
+            raise InputError(
+                f"Neither the observation nor the info has {self.choice!r}, which must be there after a reset and "
+                f"after each step. They have {known}."
+            )
+        return np.array(info[self.choice], np.float64).ravel()
+
+
+def info_of(infos: dict[str, Any], which: int | np.ndarray) -> dict[str, Any]:
+    """Of a vector environment's info, what belongs to one environment, or to those in a mask."""
+    return {
+        key: info_of(values, which) if isinstance(values, dict) else values[which]
+        for key, values in infos.items()
+        if f"_{key}" not in infos or np.any(infos[f"_{key}"][which])
+    }

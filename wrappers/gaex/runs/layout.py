@@ -2,7 +2,14 @@
 
 CONFIG = "config.json"
 EPISODES = "episodes.csv"
+UNDONE = "episodes-undone.csv"
 COVERAGE = "coverage.csv"
 CHECKPOINT = "checkpoint.gaex"
 FINISHED = "finished"
 LOCK = "lock"
+
+EPISODE_COLUMNS = (
+    *("step", "return", "length", "furthest", "stages"),
+    *("cells", "rooms", "bonus_mean", "bonus_std", "d_real", "d_fake", "cut"),
+)
+COVERAGE_COLUMNS = ("room", "x", "y", "visits")

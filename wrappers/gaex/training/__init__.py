@@ -1,1 +1,88 @@
-"""The parts of training that have one right answer."""
+"""The parts of a training script that have one right answer. It imports torch."""
+
+from gaex._core.checks import InputError
+from gaex._core.optimizers import make_follower, make_optimizer
+from gaex._core.transfer import upload
+from gaex.envs.by_name import CHAIN, is_atari, is_console
+from gaex.envs.mario import is_mario
+from gaex.training.actions import RandomActions, legal_actions
+from gaex.training.best_games import BestGames
+from gaex.training.bounds import Amount, BatchSize, Count, CountOrZero, EnvCount, Fraction, Within
+from gaex.training.collector import Collector, Outcome, Starts
+from gaex.training.devices import Captured, fast_bfloat16, leave_cores_to_emulators, prepare_device, reduced_precision
+from gaex.training.environments import make_single, make_vector, with_features
+from gaex.training.episode_tracker import EpisodeTracker
+from gaex.training.episodes import Episode, Player, make_player
+from gaex.training.inputs import PolicyInputs
+from gaex.training.launching import launch
+from gaex.training.networks import NatureTrunk
+from gaex.training.replay import Batch, Replay
+from gaex.training.run import Run
+from gaex.training.screens import Frames, Screens
+from gaex.training.settings import GameArgs, ReplayArgs, RunArgs
+from gaex.training.targets import (
+    discount_lost_lives,
+    double_q_target,
+    dueling,
+    generalized_advantages,
+    max_q_target,
+    n_step_return,
+    stretch,
+)
+from gaex.training.tiles import TileTrunk, tile_frames
+
+__all__ = [
+    "CHAIN",
+    "Amount",
+    "Batch",
+    "BatchSize",
+    "BestGames",
+    "Captured",
+    "Collector",
+    "Count",
+    "CountOrZero",
+    "EnvCount",
+    "Episode",
+    "EpisodeTracker",
+    "Fraction",
+    "Frames",
+    "GameArgs",
+    "InputError",
+    "NatureTrunk",
+    "Outcome",
+    "Player",
+    "PolicyInputs",
+    "RandomActions",
+    "Replay",
+    "ReplayArgs",
+    "Run",
+    "RunArgs",
+    "Screens",
+    "Starts",
+    "TileTrunk",
+    "Within",
+    "discount_lost_lives",
+    "double_q_target",
+    "dueling",
+    "fast_bfloat16",
+    "generalized_advantages",
+    "is_atari",
+    "is_console",
+    "is_mario",
+    "launch",
+    "leave_cores_to_emulators",
+    "legal_actions",
+    "make_follower",
+    "make_optimizer",
+    "make_player",
+    "make_single",
+    "make_vector",
+    "max_q_target",
+    "n_step_return",
+    "prepare_device",
+    "reduced_precision",
+    "stretch",
+    "tile_frames",
+    "upload",
+    "with_features",
+]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from gaex._core.checks import require_count, require_number
+from gaex.envs.vector.emulators import MAX_ENVS
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ Count = Annotated[int, Within(1)]
 CountOrZero = Annotated[int, Within(0)]
 Amount = Annotated[float, Within(0)]
 Fraction = Annotated[float, Within(0, 1)]
+EnvCount = Annotated[int, Within(1, MAX_ENVS)]
+BatchSize = Annotated[int, Within(1, 65_536)]
 
 
 def check_bounds(settings: Any) -> None:

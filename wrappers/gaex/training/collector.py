@@ -1,81 +1,91 @@
-"""Feeding a replay from emulators that run while the learner works."""
+"""A vector environment's steps, with names, and with each episode's end told apart from the next one's start."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
 
-from gaex._core.transfer import upload
-from gaex.bonuses.base import Bonus
-from gaex.training.replay import Replay
-from gaex.wrappers.vector.bonuses import VectorVisits
-from gaex.wrappers.vector.steps import Step, begin_step
+from gaex._core.checks import InputError
+from gaex.wrappers.vector.features import VectorReader
+from gaex.wrappers.vector.steps import Step, autoreset_mode, begin_step, final_observations
+
+
+class Starts(NamedTuple):
+    """The episodes that have just begun."""
+
+    envs: np.ndarray
+    """[M] in which environments."""
+    features: np.ndarray
+    """[M, D] of their first states."""
+
+
+class Outcome(NamedTuple):
+    """One step in each of N environments."""
+
+    envs: np.ndarray
+    """[N] the numbers from 0."""
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    ended: np.ndarray
+    """[N] terminated or truncated."""
+    life_lost: np.ndarray | bool
+    """[N] whether a life was lost in an episode that goes on."""
+    features: np.ndarray
+    """[N, D] of the states arrived at. Where an episode ended, that is its last state."""
+    final_observations: Any
+    """[M, ...] of the episodes that ended, or None if none did."""
+    starts: Starts
+    """The M episodes that began in their place."""
+    info: dict[str, Any]
 
 
 class Collector:
-    """Steps same-step environments that give frame stacks, and shows each step to the replay and the bonus.
+    """Steps a vector environment that resets within the same step."""
 
-    A step is stored only once the next has been sent, so the emulators never wait for that work.
+    observations: Any
+    """What to act on next."""
 
-    Args:
-        prepare: turns a batch of frames into a new array of what the network takes and the replay keeps.
+    def __init__(self, envs: VectorEnv) -> None:
+        if autoreset_mode(envs) != AutoresetMode.SAME_STEP:
+            raise InputError("A Collector needs environments with autoreset_mode=AutoresetMode.SAME_STEP")
+        self._envs, self._read, self._all = envs, VectorReader(envs), np.arange(envs.num_envs)
+        self.feature_dim = self._read.width
+        """The width of the features, for the bonus."""
+        self._no_starts = Starts(self._all[:0], np.zeros((0, self.feature_dim), np.float32))
 
-    Attributes:
-        stacks: the current observations, on the training device. Only new frames are sent there.
-    """
-
-    def __init__(
-        self, envs: Any, replay: Replay, bonus: Bonus, seed: int, prepare: Callable[[np.ndarray], np.ndarray] = np.array
-    ) -> None:
-        self.envs, self.replay, self.bonus, self._prepare = envs, replay, bonus, prepare
-        self._visits, self._all = VectorVisits(envs), np.arange(envs.num_envs)
-        self._visits.check(bonus, envs.single_action_space)
-        observations, info = envs.reset(seed=seed)
-        self._visits.begin(observations, info, self._all)
-        frames = prepare(observations[:, -1])
-        replay.start(self._all, frames)
-        self.stacks = upload(frames[:, None].repeat(replay.depth, axis=1), replay.device)
-        self._unstored: tuple[np.ndarray, Step, np.ndarray] | None = None
-        self._game_began = replay.written - 1
-        self._finished: list[tuple[float, int, int]] = []
+    def reset(self, seed: int) -> Starts:
+        self.observations, info = self._envs.reset(seed=seed)
+        return Starts(self._all, self._read(self.observations, info))
 
     def send(self, actions: np.ndarray) -> None:
-        self._wait = begin_step(self.envs, actions)
-        self._actions = actions
-        if self._unstored is not None:
-            self._store(*self._unstored)
+        """Starts a step. Emulators run from here until `recv`."""
+        self._actions, self._wait = actions, begin_step(self._envs, actions)
 
-    def recv(self) -> tuple[np.ndarray, dict[str, Any]]:
-        """Waits for the step. Returns which episodes it ended, and its info."""
-        observations, _, terminated, truncated, info = step = self._wait()
-        prepared, ended = self._prepare(observations[:, -1]), terminated | truncated
-        self._unstored = self._actions, step, prepared
-        frames = upload(prepared[:, None], self.replay.device)
-        self.stacks = torch.cat((self.stacks[:, 1:], frames), dim=1)
+    def recv(self) -> Outcome:
+        """Waits for the step that `send` started."""
+        return self._outcome(self._actions, self._wait())
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        return self._outcome(actions, self._envs.step(actions))
+
+    def _outcome(self, actions: np.ndarray, step: Step) -> Outcome:
+        self.observations, rewards, terminated, truncated, info = step
+        ended, finals, starts = terminated | truncated, None, self._no_starts
         if ended.any():
-            restarted = upload(self._all[ended], self.replay.device)
-            self.stacks[restarted] = frames[restarted]
-        return ended, info
-
-    def _store(self, actions: np.ndarray, step: Step, frames: np.ndarray) -> None:
-        _, rewards, terminated, truncated, info = step
-        ended = terminated | truncated
-        arrived_at = frames.copy()
-        for env in self._all[ended]:
-            arrived_at[env] = self._prepare(info["final_obs"][env][-1:])[0]
-        codes = self.bonus.record(self._visits.rows(self.bonus, actions, step, ended))
-        self.replay.add(self._all, actions, rewards, terminated, arrived_at, codes, info.get("life_lost", False))
-        self._finished = []
-        if ended.any():
-            self.replay.start(self._all[ended], frames[ended])
-            for env in np.flatnonzero(info["final_info"].get("_episode", ())).tolist():
-                self._finished.append((info["final_info"]["episode"]["r"][env], env, self._game_began[env]))
-                self._game_began[env] = self.replay.written[env] - 1
-
-    def best_game(self) -> tuple[float, np.ndarray] | None:
-        """The best game that the last stored step finished: its score, and its steps' origins, newest first."""
-        if not self._finished:
-            return None
-        score, env, began = max(self._finished)
-        return score, self.replay.since(env, began)
+            finals = final_observations(info, ended, self._envs.single_observation_space)
+            starts = Starts(self._all[ended], self._read(self.observations, info)[ended])
+        return Outcome(
+            envs=self._all,
+            actions=actions,
+            rewards=rewards,
+            terminated=terminated,
+            truncated=truncated,
+            ended=ended,
+            life_lost=info.get("life_lost", False),
+            features=self._read.arrived(step, ended),
+            final_observations=finals,
+            starts=starts,
+            info=info,
+        )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gaex._core.storage import replacing
-from gaex.runs.layout import COVERAGE
+from gaex.runs.layout import COVERAGE, COVERAGE_COLUMNS
 
 
 def cell_keys(cells: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ class Coverage:
     def write(self, folder: Path) -> None:
         if self._visits:
             with replacing(folder / COVERAGE) as file:
-                np.savetxt(file, self.table(), "%d", ",", header="room,x,y,visits", comments="")
+                np.savetxt(file, self.table(), "%d", ",", header=",".join(COVERAGE_COLUMNS), comments="")
 
     def state_dict(self) -> dict[str, Any]:
         return {"table": self.table()}

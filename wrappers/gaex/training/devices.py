@@ -31,9 +31,9 @@ def prepare_device(name: str, seed: int, threads: int | None) -> torch.device:
     return device
 
 
-def leave_cores_to_emulators(cores: int) -> None:
+def leave_cores_to_emulators(cores: int | None) -> None:
     """Keeps torch to a quarter of the cores. With a small network, more threads only spin against the emulators'."""
-    torch.set_num_threads(max(1, min(cores // 4, _MOST_USEFUL_THREADS)))
+    torch.set_num_threads(max(1, min((cores or usable_cores()) // 4, _MOST_USEFUL_THREADS)))
 
 
 def fast_bfloat16(device: torch.device) -> bool:

@@ -7,33 +7,53 @@ import gymnasium as gym
 import numpy as np
 
 from gaex._core.state import Stateful
-from gaex.bonuses.parts.memory import Standardizer
+from gaex.bonuses.parts.scaling import Standardizer
 from gaex.envs.lives import FRAME_SIDE
-from gaex.features.extractors import PixelExtractor
-from gaex.features.flattening import Flattener, has_image
+from gaex.features.flattening import Flattener, parts_of
 from gaex.features.images import resize
+from gaex.features.layout import ImageLayout
 
 
 class PolicyInputs(Stateful):
-    """From one observation or a batch: uint8 [N, depth, 84, 84] for images, and else standardised rows."""
+    """Splits one observation or a batch into images, uint8 [N, channels, 84, 84], and standardised rows [N, width].
 
-    def __init__(self, space: gym.Space) -> None:
-        self.pixels = has_image(space)
-        if self.pixels:
-            self._finder = PixelExtractor(space)
-        else:
-            self._flatten = Flattener(space)
-            self.standardize, self.saved = Standardizer(self._flatten.width, 5.0, still=1.0), ("standardize",)
-        self.shape = self(gym.vector.utils.create_empty_array(space, 1)).shape[1:]
+    Every frame and colour of every image is a channel. All other parts are in the rows. Either may be empty.
+
+    Args:
+        grey: turn colours to grey.
+    """
+
+    def __init__(self, space: gym.Space, grey: bool = False) -> None:
+        self._images = [(part, ImageLayout(part.space.shape)) for part in parts_of(space) if part.is_image]
+        self._grey = grey
+        blanks = [self._planes(np.zeros(layout.shape, np.uint8), layout) for _, layout in self._images]
+        self.channels, self.width = sum(blank.shape[1] for blank in blanks), 0
+
+        others = [part for part in parts_of(space) if not part.is_image]
+        self._flatten = None
+        if others or not self._images:
+            self._flatten = Flattener(others if self._images else space)
+            self.width = self._flatten.width
+            self.standardize, self.saved = Standardizer(self.width, 5.0, still=1.0), ("standardize",)
 
     def adapt(self, batches: Sequence[Any]) -> None:
-        """Takes these observations into the running mean and deviation."""
-        if not self.pixels:
+        """Takes these batches of observations into the rows' running mean and deviation."""
+        if self._flatten:
             self.standardize.update(np.concatenate([self._flatten(batch) for batch in batches]))
 
-    def __call__(self, observations: Any) -> np.ndarray:
-        if not self.pixels:
-            return self.standardize(self._flatten(observations))
-        layout = self._finder.layout
-        stacks = layout.grey_stacks(self._finder.images(observations).reshape(-1, *layout.shape))
-        return np.ascontiguousarray(stacks) if stacks.shape[2:] == (FRAME_SIDE,) * 2 else resize(stacks, FRAME_SIDE)
+    def _planes(self, pixels: np.ndarray, layout: ImageLayout) -> np.ndarray:
+        if self._grey or layout.colours == 1:
+            planes = layout.grey_stacks(pixels)
+        else:
+            by_colour = layout.stacks(pixels).transpose(0, 1, 4, 2, 3)
+            planes = by_colour.reshape(len(by_colour), -1, *by_colour.shape[3:])
+        return np.ascontiguousarray(planes) if planes.shape[2:] == (FRAME_SIDE,) * 2 else resize(planes, FRAME_SIDE)
+
+    def __call__(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.standardize(self._flatten(observations)) if self._flatten else None
+        planes = [self._planes(np.asarray(part.of(observations)), layout) for part, layout in self._images]
+        if rows is None:
+            rows = np.zeros((len(planes[0]), 0), np.float32)
+        if not planes:
+            planes = [np.zeros((len(rows), 0, FRAME_SIDE, FRAME_SIDE), np.uint8)]
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=1), rows

@@ -1,6 +1,5 @@
 """A run's logs: episodes.csv, TensorBoard, Weights & Biases and the progress bar."""
 
-import csv
 import os
 import time
 import uuid
@@ -10,16 +9,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from gaex._core.checks import InputError
 from gaex.envs.by_name import frames_per_step
-from gaex.runs.layout import EPISODES
+from gaex.training.episode_log import EpisodeLog
 from gaex.training.progress import Progress
 from gaex.training.settings import RunArgs
 
-COLUMNS = (
-    *("step", "return", "length", "furthest", "stages"),
-    *("cells", "rooms", "bonus_mean", "bonus_std", "d_real", "d_fake"),
-)
 _CHART_NAMES = {"return": "episodic_return", "length": "episodic_length"}
 
 
@@ -29,16 +23,10 @@ class Logs:
     def __init__(self, folder: Path, step: int, args: RunArgs, state: Mapping[str, Any] | None) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
-        size = state["size"] if state else 0
         self.latest: dict[str, float] = dict(state["latest"]) if state else {}
         self.recent: deque[float] = deque(state["recent"] if state else (), maxlen=100)
-        self._file = (folder / EPISODES).open("a", newline="")
-        if self._file.tell() < size:
-            raise InputError(f"{folder / EPISODES} has lost rows since the checkpoint. Restore it to resume.")
-        self._file.truncate(size)
-        self._rows = csv.DictWriter(self._file, COLUMNS, extrasaction="ignore", lineterminator="\n")
-        if not size:
-            self._rows.writeheader()
+        # Version 1 did not count the rows, but there were at least these.
+        self._episodes = EpisodeLog(folder, step, state.get("rows", len(self.recent)) if state else None)
         self._board = SummaryWriter(str(folder), purge_step=step + 1, flush_secs=30, max_queue=1000)
         self._progress = Progress(step, args.total_timesteps, frames_per_step(args.env_id))
         self._clock = (time.perf_counter(), step)
@@ -64,8 +52,7 @@ class Logs:
         self._progress.advance(steps)
 
     def episode(self, step: int, figures: Mapping[str, float], coverage: Mapping[str, int]) -> None:
-        row = {**self.latest, **coverage, **figures}
-        self._rows.writerow({"step": step} | {name: f"{value:.10g}" for name, value in row.items()})
+        self._episodes.add(step, {**self.latest, **coverage, **figures})
         self.recent.append(figures["return"])
         self._uncharted.append(figures)
         self._step = step
@@ -80,14 +67,16 @@ class Logs:
         self._chart(self._step, {f"charts/{_CHART_NAMES.get(name, name)}": mean for name, mean in means.items()})
         self._charted_at, self._uncharted = self._step, []
         self._progress.show(self.recent, self.latest.get("rooms"))
-        self._file.flush()
+        self._episodes.flush()
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         """Names are TensorBoard's, as "group/name"."""
         self.latest |= {name.rpartition("/")[2]: value for name, value in values.items()}
         self._progress.show(self.recent, self.latest.get("rooms"))
-        (then, step_then), self._clock = self._clock, (time.perf_counter(), step)
-        self._chart(step, {**values, "charts/SPS": (step - step_then) / (self._clock[0] - then)})
+        then, step_then = self._clock
+        now = time.perf_counter()
+        self._clock = (now, step)
+        self._chart(step, {**values, "charts/SPS": (step - step_then) / (now - then)})
 
     def _chart(self, step: int, values: Mapping[str, float]) -> None:
         for name, value in values.items():
@@ -98,13 +87,12 @@ class Logs:
     def state_dict(self) -> dict[str, Any]:
         self._chart_episodes()
         self._board.flush()
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        return {"size": os.fstat(self._file.fileno()).st_size, "latest": self.latest, "recent": list(self.recent)}
+        self._episodes.flush(to_disk=True)
+        return {"rows": self._episodes.rows, "latest": self.latest, "recent": list(self.recent)}
 
     def close(self) -> None:
         self._progress.close()
         self._board.close()
-        self._file.close()
+        self._episodes.close()
         if self._tracker is not None:
             self._tracker.finish()

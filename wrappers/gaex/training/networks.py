@@ -19,19 +19,19 @@ class NatureTrunk(nn.Module):
         super().__init__()
         self.reduced = bfloat16
         self.layers = nn.Sequential(
-            *(nn.Conv2d(16 * depth, 32, 2), nn.ReLU(inplace=True)),
-            *(nn.Conv2d(32, 64, 4, stride=2), nn.ReLU(inplace=True)),
-            *(nn.Conv2d(64, 64, 3), nn.ReLU(inplace=True)),
+            nn.Conv2d(16 * depth, 32, 2),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, 64, 4, stride=2),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(64, 64, 3),
+            nn.ReLU(inplace=True),
         ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
         # Each run of four pixels moves as one 32-bit word. Two simple copies are faster than one permutation.
-        bands = stacks.view(torch.int32).unflatten(2, (-1, 4)).transpose(1, 2).flatten(2, 3)
-        blocks = bands.transpose(2, 3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
-        with self.precision(stacks.device):
-            pixels = blocks.to(torch.bfloat16 if self.reduced else torch.float32).div_(255)
+        words = stacks.view(torch.int32).unflatten(2, (-1, 4))  # [B, depth, 21 bands, 4 rows, 21 words]
+        bands = words.transpose(1, 2).flatten(2, 3)  # [B, 21 bands, depth × 4 rows, 21 words]
+        blocks = bands.transpose(2, 3).contiguous().view(torch.uint8)  # [B, 21, 21, depth × 16 pixels]
+        with reduced_precision(stacks.device, self.reduced):
+            pixels = blocks.permute(0, 3, 1, 2).to(torch.bfloat16 if self.reduced else torch.float32).div_(255)
             return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
-
-    def precision(self, device: torch.device) -> torch.autocast:
-        """A context for further layers that should run as the trunk does."""
-        return reduced_precision(device, self.reduced)

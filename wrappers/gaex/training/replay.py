@@ -1,6 +1,6 @@
 """A replay that stores each frame once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,25 +11,36 @@ import torch
 from gaex._core.checks import InputError, require_count
 from gaex._core.state import Stateful
 from gaex._core.transfer import upload
+from gaex.training.episodes import Episode
 
 _DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
 _DISCRETE_ACTION = np.zeros((), np.int32)
 _PIECE_BYTES = 2**26
+_MOST_SAMPLED_STEPS = 2**26
 
 
 @dataclass(frozen=True)
 class Batch:
     """B windows of up to n steps each, on the training device."""
 
-    states: torch.Tensor  # [B, depth, ...]
-    actions: torch.Tensor  # [B]
-    rewards: torch.Tensor  # [B, n], zero past a window's end
-    lengths: torch.Tensor  # [B]
-    terminated: torch.Tensor  # [B], whether a window ends in a terminal state
-    life_lost: torch.Tensor  # [B], whether a life was lost inside a window
-    next_states: torch.Tensor  # [B, depth, ...], at a window's end
-    codes: Any  # [M, ...], the bonus's codes for the M steps that lie inside the windows
-    places: torch.Tensor  # [M], where those steps lie in the flattened [B, n]
+    states: torch.Tensor
+    """[B, depth, ...]"""
+    actions: torch.Tensor
+    """[B, ...]"""
+    rewards: torch.Tensor
+    """[B, n], zero past a window's end."""
+    lengths: torch.Tensor
+    """[B]"""
+    terminated: torch.Tensor
+    """[B] whether a window ends in a terminal state."""
+    life_lost: torch.Tensor
+    """[B] whether a life was lost inside a window."""
+    next_states: torch.Tensor
+    """[B, depth, ...] at a window's end."""
+    codes: Any
+    """[M, ...] the bonus's codes for the M steps that lie inside the windows."""
+    places: torch.Tensor
+    """[M] where those steps lie in the flattened [B, n]."""
 
     def spread(self, bonuses: np.ndarray | torch.Tensor) -> torch.Tensor:
         """Lays out one bonus for each code as the rewards are: [M] to [B, n]."""
@@ -47,6 +58,7 @@ class Replay(Stateful):
         frame, code: examples that give the shape and dtype of a frame and of the bonus's code for a step.
         action: an example of an action, for those that are not one whole number.
         codes_on_device: keep codes with the frames and sample them as tensors, not as NumPy arrays.
+        upgrade_codes: turns the codes that an earlier version stored into today's.
     """
 
     saved = ("written", "starts", "actions", "rewards", "terminated", "life_lost")
@@ -63,6 +75,7 @@ class Replay(Stateful):
         device: torch.device,
         codes_on_device: bool = False,
         action: np.ndarray = _DISCRETE_ACTION,
+        upgrade_codes: Callable[[Any], Any] = np.asarray,
     ) -> None:
         require_count("num_envs", num_envs)
         require_count("buffer_size", capacity, num_envs * (depth + require_count("n_step", max_steps) + 2))
@@ -76,6 +89,7 @@ class Replay(Stateful):
         self.starts, self.terminated, self.life_lost = (np.zeros(size, bool) for _ in range(3))
         self.actions, self.rewards = np.zeros((size, *action.shape), action.dtype), np.zeros(size, np.float32)
         self._rewarded, self._list_rewards_at = np.zeros(0, np.int64), 0
+        self._upgrade_codes = upgrade_codes
 
     def _allocate(self, size: int, example: np.ndarray) -> torch.Tensor:
         return torch.empty((size, *example.shape), dtype=torch.as_tensor(example).dtype, device=self.home)
@@ -96,7 +110,8 @@ class Replay(Stateful):
         return upload(rows, self.device).unflatten(0, index.shape)
 
     def _append(self, envs: np.ndarray, frames: np.ndarray, starts: bool) -> np.ndarray:
-        index = self._index(envs, self.written[envs] + np.arange(len(envs)) - np.searchsorted(envs, envs))
+        earlier_rows_of_its_env = np.arange(len(envs)) - np.searchsorted(envs, envs)
+        index = self._index(envs, self.written[envs] + earlier_rows_of_its_env)
         self._write(self.frames, index, frames)
         self.starts[index] = starts
         self.written += np.bincount(envs, minlength=len(self.written))
@@ -104,7 +119,8 @@ class Replay(Stateful):
 
     def start(self, envs: np.ndarray, frames: np.ndarray) -> None:
         """Begins an episode in each of `envs`. One that had not terminated counts as truncated."""
-        self._append(envs, frames, True)
+        if len(envs):
+            self._append(envs, frames, True)
 
     def add(
         self,
@@ -123,6 +139,14 @@ class Replay(Stateful):
         self.actions[index], self.rewards[index], self.terminated[index] = actions, rewards, terminated
         self.life_lost[index] = life_lost
         self._write(self.codes, index, codes)
+
+    def add_episode(self, episode: Episode, codes: np.ndarray) -> None:
+        """Adds a whole episode to the first environment's ring."""
+        env = np.zeros(len(episode.actions), int)
+        terminated = np.zeros(len(env), bool)
+        terminated[-1] = episode.terminated
+        self.start(env[:1], episode.states[:1])
+        self.add(env, episode.actions, episode.rewards, terminated, episode.states[1:], codes)
 
     def _oldest(self) -> np.ndarray:
         """The first time in each ring whose whole stack is still there."""
@@ -172,6 +196,7 @@ class Replay(Stateful):
     def batch(self, origins: np.ndarray, steps: int | np.ndarray) -> Batch:
         """The windows of `steps` steps from each origin, cut short at an episode's end or the newest step."""
         envs, times = origins
+        require_count("--batch-size times --n-step", len(envs) * self.max_steps, 0, _MOST_SAMPLED_STEPS)
         ahead = np.arange(1, self.max_steps + 1)
         window = self._index(envs[:, None], times[:, None] + ahead)
         reach = np.minimum(steps, self.written[envs] - 1 - times)
@@ -203,8 +228,8 @@ class Replay(Stateful):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         # Version 1 has no lost lives, as each of them ended an episode.
         super().load_state_dict({"life_lost": np.zeros_like(self.life_lost), **state})
-        for name in ("frames", "codes"):
-            for piece, stored in zip(self._pieces(getattr(self, name)), state[name], strict=True):
+        for store, pieces in ((self.frames, state["frames"]), (self.codes, map(self._upgrade_codes, state["codes"]))):
+            for piece, stored in zip(self._pieces(store), pieces, strict=True):
                 piece[:] = torch.as_tensor(stored) if isinstance(piece, torch.Tensor) else np.asarray(stored)
 
 

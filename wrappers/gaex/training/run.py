@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from types import FrameType, TracebackType
@@ -20,12 +21,15 @@ import torch
 
 from gaex._core import storage
 from gaex._core.checks import InputError
-from gaex._core.state import differences, get_state, set_state
+from gaex._core.state import get_state, require_restorable, restore_in_place
 from gaex.bonuses.base import Bonus
+from gaex.runs.checkpoints import load_checkpoint
+from gaex.runs.config import CONFIG_VERSION, conflicts, read_config
 from gaex.runs.layout import CHECKPOINT, CONFIG, FINISHED, LOCK
+from gaex.training.collector import Outcome
 from gaex.training.coverage import Coverage
 from gaex.training.logs import Logs
-from gaex.training.settings import CONFIG_VERSION, RunArgs, read_config
+from gaex.training.settings import RunArgs
 from gaex.wrappers.vector.steps import arrived
 
 _CHECKPOINT_SECONDS = 600
@@ -38,8 +42,8 @@ class Run:
 
     Args:
         script: the script's `__file__`.
-        parts: what the checkpoint holds besides the bonus, by name: anything with a `state_dict`, and NumPy
-            generators. On a resume they are restored in place.
+        parts: what the checkpoint holds besides the bonus, by name: anything with a `state_dict`, tensors, arrays,
+            lists, dicts and NumPy generators. On a resume they are restored in place.
 
     Attributes:
         step, updates: agent steps and gradient updates so far. The script adds to `updates`.
@@ -49,6 +53,8 @@ class Run:
         args.check()
         if args.track and importlib.util.find_spec("wandb") is None:
             raise ImportError("--track needs Weights & Biases: pip install wandb")
+        for name, part in parts.items():
+            require_restorable(name, part)
         self.args, self.script, self.bonus = args, Path(script).stem, bonus
         self.coverage = Coverage()
         self.parts = {"bonus": bonus, "coverage": self.coverage, **parts}
@@ -56,6 +62,7 @@ class Run:
         self.step = self.updates = self._logged_at = 0
         self._best_score: float | None = None
         self._stop_signal = 0
+        self._last_scalars: Mapping[str, Any] = {}
 
     def _fresh_folder(self) -> Path:
         name = f"{self.args.env_id}__{self.args.bonus}__{self.args.seed}__{time.strftime('%Y%m%d-%H%M%S')}"
@@ -64,18 +71,23 @@ class Run:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._lock_folder(stack)
-            config = self._agreed_config()
+            self._config = self._agreed_config()
             logged = self._restore()
-            with storage.replacing(self.folder / CONFIG) as file:
-                file.write(json.dumps(config, indent=2).encode() + b"\n")
-            (self.folder / FINISHED).unlink(missing_ok=True)
+            # Whatever can refuse a resume comes before the folder is changed.
+            if not (self.folder / CONFIG).exists():
+                self._write_config()
             print(f"{'Resuming' if logged else 'Training'} in {self.folder}", file=sys.stderr)
             self.logs = Logs(self.folder, self.step, self.args, logged)
             stack.callback(self.logs.close)
+            self._write_config()
+            (self.folder / FINISHED).unlink(missing_ok=True)
             if self.args.track:
-                self.logs.track(self.folder, config)
+                self.logs.track(self.folder, self._config)
             for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, self._stop_soon))
+                usual_handler = signal.signal(number, self._stop_soon)
+                stack.callback(signal.signal, number, usual_handler)
+            if logged is None:
+                self.checkpoint()  # so that a log without a checkpoint can only mean that one was removed
             self._cleanup = stack.pop_all()
         self._schedule_checkpoint(0.0)
         self._coverage_due = 0.0
@@ -101,18 +113,28 @@ class Run:
         if not (self.folder / CONFIG).exists():
             return config
         saved = read_config(self.folder)
-        fixed = [name for name in config if name not in ("format", "id", *self.args.FREE) and name in saved]
-        if conflicts := differences(*({name: values[name] for name in fixed} for values in (saved, config))):
-            raise InputError(f"The run in {self.folder} has other settings: {'; '.join(conflicts)}")
+        if changes := conflicts(saved, config):
+            raise InputError(f"The run in {self.folder} has other settings: {changes}")
         return config | {"id": saved["id"]}
 
+    def _write_config(self) -> None:
+        with storage.replacing(self.folder / CONFIG) as file:
+            file.write(json.dumps(self._config, indent=2).encode() + b"\n")
+
     def _restore(self) -> dict[str, Any] | None:
-        path = self.folder / CHECKPOINT
-        if not path.exists():
+        """Returns the state of the logs, or None if the run has yet to begin."""
+        if not (self.folder / CHECKPOINT).exists() and not (self.folder / FINISHED).exists():
             return None
         state = load_checkpoint(self.folder)
+        if "config" not in state and state["parts"]["bonus"]["beta"] != self.bonus.beta:  # version 1 kept only this
+            saved_beta = state["parts"]["bonus"]["beta"]
+            raise InputError(f"{self.folder / CONFIG} has been edited: the checkpoint's beta is {saved_beta}")
+        if self.args.total_timesteps < min(state["step"], read_config(self.folder)["total_timesteps"]):
+            raise InputError(f"The run in {self.folder} is at step {state['step']}, beyond --total-timesteps")
+        if missing := [name for name in self.parts if name not in state["parts"]]:
+            raise InputError(f"The checkpoint in {self.folder} has no {missing[0]!r}: the script has changed since")
         for name, part in self.parts.items():
-            set_state(part, state["parts"][name])
+            restore_in_place(part, state["parts"][name])
         torch.set_rng_state(state["torch_rng"])
         self.step, self.updates = state["step"], state["updates"]
         self._logged_at, self._best_score = state["logged_at"], state["best_score"]
@@ -129,9 +151,15 @@ class Run:
         self._checkpoint_due = time.monotonic() + wait
 
     def checkpoint(self) -> None:
+        """Saves the run now."""
         began = time.monotonic()
+        self._require_finite(self._last_scalars)
+        for name, part in self.parts.items():
+            if isinstance(part, torch.nn.Module):
+                self._require_finite({f"{name}.{key}": weights for key, weights in part.named_parameters()})
         state = {
-            "id": read_config(self.folder)["id"],
+            "id": self._config["id"],
+            "config": self._config,
             "step": self.step,
             "updates": self.updates,
             "logged_at": self._logged_at,
@@ -147,9 +175,21 @@ class Run:
         self.coverage.write(self.folder)
         self._schedule_checkpoint(time.monotonic() - began)
 
+    def _require_finite(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if not torch.as_tensor(value).isfinite().all():
+                raise InputError(
+                    f"The run has diverged: by step {self.step}, {name} is not finite. The last good checkpoint is "
+                    "kept. Lower --learning-rate, or look for rewards and observations that are huge or NaN."
+                )
+
+    def must_stop(self, more_steps: int = 0) -> bool:
+        """Whether the run has been told to stop, or would have reached its length after that many more steps."""
+        return bool(self._stop_signal) or self.step + more_steps >= self.args.total_timesteps
+
     def continues(self) -> bool:
         """Whether to go round again. Checkpoints happen here, where the script's state is whole."""
-        if self._stop_signal or self.step >= self.args.total_timesteps:
+        if self.must_stop():
             return False
         if time.monotonic() >= self._checkpoint_due:
             self.checkpoint()
@@ -182,6 +222,7 @@ class Run:
         )
 
     def advance(self, steps: int) -> None:
+        """Counts steps that have been played."""
         self.step += steps
         self.logs.advance(steps)
 
@@ -192,14 +233,16 @@ class Run:
         return best is not None and score > best
 
     def log_episode(self, score: float, length: int, **more: float) -> None:
+        """Logs a game that has ended at this step. `more` goes to the charts, and to the columns of those names."""
         self.logs.episode(self.step, {"return": score, "length": length, **more}, self.coverage.summary())
 
-    def log_vector_step(self, ended: np.ndarray, info: dict[str, Any], repeat: int = 1) -> None:
-        """Counts one step of a same-step vector environment, and logs its cells and finished games.
+    def log_vector_step(self, outcome: Outcome, repeat: int = 1) -> None:
+        """Counts one step of a `Collector`, and logs its cells and finished games.
 
         Args:
             repeat: how many steps of 4 frames it stands for.
         """
+        ended, info = outcome.ended, outcome.info
         self.advance(repeat * len(ended))
         if "cell" in info:
             self.coverage.add(arrived(info, "cell", ended)[info["_cell"]])
@@ -211,8 +254,10 @@ class Run:
 
     def log(self, bonuses: Any, **scalars: Any) -> None:
         """Logs a batch of bonuses, `epsilon` and losses. It reads them only once in `log_every` steps."""
+        self._last_scalars = scalars
         if self._logged_at and self.step - self._logged_at < self.args.log_every:
             return
+        self._require_finite(scalars)
         self._logged_at = self.step
         paid = torch.as_tensor(bonuses).numpy(force=True)
         bonus = {"bonus_mean": paid.mean(), "bonus_std": paid.std()} | self.bonus.statistics()
@@ -223,13 +268,3 @@ class Run:
         if time.monotonic() >= self._coverage_due:
             self._coverage_due = time.monotonic() + _COVERAGE_SECONDS
             self.coverage.write(self.folder)
-
-
-def load_checkpoint(folder: Path) -> dict[str, Any]:
-    config, path = read_config(folder), folder / CHECKPOINT
-    if not path.exists():
-        raise InputError(f"{folder} has no checkpoint yet")
-    state = storage.load(path, "checkpoint")
-    if state["id"] != config["id"]:
-        raise InputError(f"Cannot load {path}: it belongs to another run")
-    return state

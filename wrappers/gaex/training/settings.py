@@ -1,48 +1,35 @@
 """The flags that every script has, and how a command line becomes settings."""
 
-import ast
 import dataclasses
 import inspect
-import json
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import typing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import tyro
+from gymnasium import Space
 
 from gaex._core.checks import InputError
+from gaex._core.commands import FLAG_RULES
+from gaex._core.values import converted, from_text
 from gaex.bonuses.base import Bonus
+from gaex.bonuses.gan import GAEX
 from gaex.bonuses.registry import find_bonus
-from gaex.envs.by_name import standard_name
+from gaex.envs.by_name import is_atari, is_console, standard_name
+from gaex.envs.mario import is_mario
+from gaex.runs.config import read_config
 from gaex.runs.layout import CONFIG
-from gaex.training.bounds import Amount, Count, CountOrZero, Fraction, check_bounds
+from gaex.training.bounds import Amount, Count, CountOrZero, Fraction, Within, check_bounds
 
-CONFIG_VERSION = 2
-
-# The flags that each script gained in version 2, at the values that say what a version 1 run did.
-_BEFORE_VERSION_2 = {
-    "dqn_gaex": {
-        "action_repeat": 1,
-        "network": "nature",
-        "double_q": True,
-        "advantage_scale": 1.0,
-        "value_stretch": 0.0,
-        "smooth_target": False,
-        "longest_hold": 1,
-        "reward_share": 0.0,
-        "reward_span": 100,
-        "episodic_life": True,
-        "life_discount": 1.0,
-        "max_frames": 108_000,
-    }
-}
+_CONTROLS = ("none", "constant")  # one sweep can hold a bonus's flags and its controls
 
 
 @dataclass
 class RunArgs:
+    """The flags of every script. A script's `Args` is a dataclass that extends this."""
+
     env_id: str = ""
     """the environment"""
     bonus: str = "gaex"
@@ -52,6 +39,10 @@ class RunArgs:
     """the scale of the bonus (None: the bonus's own)"""
     bonus_options: tuple[str, ...] = ()
     """further options of the bonus, each as name=value"""
+    features: str | None = None
+    """what counts as new: the key of an entry in the observation or the info (None: the whole observation)"""
+    plain_view: bool = False
+    """read images in grey, and of a Dict observation only its image, or without one, only its numbers"""
     extrinsic_weight: Amount = 1.0
     """the weight of the environment's reward; 0 trains on the bonus alone"""
     seed: CountOrZero = 1
@@ -60,7 +51,7 @@ class RunArgs:
     """agent steps to train for, over all environments"""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N"""
-    threads: Count | None = None
+    threads: Annotated[int, Within(1, 1024)] | None = None
     """CPU threads for torch, and for the emulators (None: one for each core)"""
     run_dir: str | None = None
     """the run's folder (None: a new one under runs/)"""
@@ -72,12 +63,6 @@ class RunArgs:
     """steps between logs of the losses and the bonus"""
     track: bool = False
     """also log to Weights & Biases"""
-
-    # These say how a run is carried out, not what it is, so a resume may change them.
-    FREE: ClassVar = (
-        *("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every"),
-        "track",
-    )
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
@@ -93,32 +78,49 @@ class RunArgs:
             self.run_dir = str(Path(self.run_dir).expanduser())
         self.env_id = standard_name(self.env_id)
         self.bonus = self.bonus.strip() if ":" in self.bonus else self.bonus.strip().lower().replace("_", "-")
-        find_bonus(self.bonus)
         self._typed_bonus_options()
+        if not self._stored_config():
+            self._refuse_idle_flags()
+
+    def idle_flags(self) -> dict[str, str]:
+        """The flags that would change nothing in this run, each with what it is for. Setting one is refused."""
+        return {"plain_view": "Gymnasium ids"} if is_console(self.env_id) else {}
+
+    def _refuse_idle_flags(self) -> None:
+        usual = self.defaults(self)
+        for name, purpose in self.idle_flags().items():
+            if getattr(self, name) != getattr(usual, name):
+                raise InputError(f"--{name.replace('_', '-')} is for {purpose}, and would do nothing in this run")
+
+    def _stored_config(self) -> dict[str, Any] | None:
+        """That of the run which these settings resume."""
+        folder = Path(self.run_dir or "").expanduser()
+        return read_config(folder) if self.resume and self.run_dir is not None and (folder / CONFIG).exists() else None
 
     def _typed_bonus_options(self) -> dict[str, Any]:
+        hints = typing.get_type_hints(find_bonus(self.bonus).kind.__init__)
         options: dict[str, Any] = {} if self.beta is None else {"beta": self.beta}
         for option in self.bonus_options:
             name, equals, text = (part.strip() for part in option.partition("="))
             if not equals:
                 raise InputError(f"--bonus-options takes name=value pairs, not {option!r}")
-            try:
-                value = ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-            except (ValueError, SyntaxError):
-                value = text
-            options[name.replace("-", "_")] = value
+            name = name.replace("-", "_")
+            options[name] = converted(f"The bonus's option {name}", from_text(text), hints.get(name))
         return options
 
     def gan_options(self) -> dict[str, Any]:
         """Options that go to the GAN bonuses, and to no others."""
         return {}
 
-    def make_bonus(self, feature_dim: int) -> Bonus:
+    def make_bonus(self, feature_dim: int, action_space: Space) -> Bonus:
+        """The core that the flags ask for."""
         entry = find_bonus(self.bonus)
-        options = {"seed": self.seed} | (self.gan_options() if entry.core.endswith(":GAEX") else {})
-        options |= {"device": self.device} if entry.takes_device else {}
-        # --beta does not apply to "none", so one sweep can hold a beta and its control.
-        return entry.build(feature_dim, **options | self._typed_bonus_options() if self.bonus != "none" else {})
+        if self.bonus == "none":  # --beta does not apply, so one sweep can hold a beta and its control
+            return entry.build(feature_dim)
+        options: dict[str, Any] = {"seed": self.seed}
+        options |= self.gan_options() if issubclass(entry.kind, GAEX) else {}
+        options |= {"device": self.device} if entry.takes("device") else {}
+        return entry.build(feature_dim, action_space, **options | self._typed_bonus_options())
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -131,21 +133,23 @@ class RunArgs:
     @classmethod
     def parse(cls, argv: Sequence[str] | None = None) -> Self:
         """Flags that were typed, over the resumed run's settings or else over `defaults`."""
-        typed = tyro.cli(cls, args=argv)
-        if typed.resume and typed.run_dir is not None and (Path(typed.run_dir).expanduser() / CONFIG).exists():
-            config, script = read_config(Path(typed.run_dir).expanduser()), Path(inspect.getfile(cls)).stem
-            if config["script"] != script:
-                raise InputError(f"The run in {typed.run_dir} was made by {config['script']}, not by {script}")
-            defaults = cls.from_config(config | {"device": cls.device, "threads": cls.threads})
-        else:
+        typed = tyro.cli(cls, args=argv, registry=FLAG_RULES)
+        config, script = typed._stored_config(), Path(inspect.getfile(cls)).stem
+        if config is None:
             defaults = cls.defaults(typed)
-        args = tyro.cli(cls, args=argv, default=defaults)
+        elif config["script"] != script:
+            raise InputError(f"The run in {typed.run_dir} was made by {config['script']}, not by {script}")
+        else:
+            defaults = cls.from_config(config | {"device": cls.device, "threads": cls.threads})
+        args = tyro.cli(cls, args=argv, default=defaults, registry=FLAG_RULES)
         args.check()
         return args
 
 
 @dataclass
 class ReplayArgs(RunArgs):
+    """The flags of the scripts that score the bonus at replay time."""
+
     learning_starts: CountOrZero = 0
     """steps before the first update"""
     recipe: Literal["default", "paper", "paper-chain"] = "default"
@@ -156,13 +160,24 @@ class ReplayArgs(RunArgs):
     """steps between updates of G (None: the recipe's)"""
 
     def gan_options(self) -> dict[str, Any]:
-        options = {name: getattr(self, name) for name in ("recipe", "discriminator_every", "generator_every")}
-        # In Algorithm 2 the GAN starts to train when the DQN does.
-        return options if self.recipe == "default" else options | {"learning_starts": self.learning_starts}
+        rates = {"discriminator_every": self.discriminator_every, "generator_every": self.generator_every}
+        options: dict[str, Any] = {name: every for name, every in rates.items() if every is not None}
+        if self.recipe != "default":
+            # In Algorithm 2 the GAN starts to train when the DQN does.
+            options |= {"recipe": self.recipe, "learning_starts": self.learning_starts}
+        return options
+
+    def idle_flags(self) -> dict[str, str]:
+        idle = super().idle_flags()
+        if not (issubclass(find_bonus(self.bonus).kind, GAEX) or self.bonus in _CONTROLS):
+            idle |= dict.fromkeys(("recipe", "discriminator_every", "generator_every"), "the GAN bonuses")
+        return idle
 
 
 @dataclass
 class GameArgs(RunArgs):
+    """The flags of the scripts that play Atari and Mario."""
+
     sticky_actions: Fraction = 0.0
     """Atari: the chance that a frame repeats the previous action; 0.25 is usual, and the paper has none"""
     mario_actions: str = "simple"
@@ -170,37 +185,8 @@ class GameArgs(RunArgs):
     bfloat16: bool = True
     """run the convolutional network in bfloat16, where the hardware has it"""
 
-
-def read_config(folder: str | Path) -> dict[str, Any]:
-    path = Path(folder) / CONFIG
-    if not path.is_file():
-        raise InputError(f"{folder} is not a run: it has no {CONFIG}")
-    try:
-        config = json.loads(path.read_bytes())
-        version = config["format"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or gaex did not write it ({error})") from error
-    if version > CONFIG_VERSION:
-        raise InputError(f"{path} has format version {version}, which needs a newer gaex")
-    return _BEFORE_VERSION_2.get(config.get("script"), {}) | config if version < 2 else config
-
-
-@contextmanager
-def brief_errors() -> Iterator[None]:
-    """Ends a command with one line for a fault of its input or its machine. `python -X dev` shows it all."""
-    try:
-        yield
-    except (InputError, OSError, ImportError) as error:
-        if sys.flags.dev_mode:
-            raise
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
-
-
-Args = TypeVar("Args", bound=RunArgs)
-
-
-def launch(kind: type[Args], train: Callable[[Args], object], argv: Sequence[str] | None = None) -> None:
-    with brief_errors():
-        train(kind.parse(argv))
+    def idle_flags(self) -> dict[str, str]:
+        idle = super().idle_flags()
+        idle |= {} if is_atari(self.env_id) else {"sticky_actions": "Atari"}
+        idle |= {} if is_mario(self.env_id) else {"mario_actions": "Mario"}
+        return idle

@@ -52,10 +52,15 @@ def generalized_advantages(
     next_values: np.ndarray,
     terminated: np.ndarray,
     ended: np.ndarray,
-    gamma: float,
+    gamma: float | np.ndarray,
     gae_lambda: float,
 ) -> np.ndarray:
-    """GAE over [T, envs] arrays. `next_values` belong to the states arrived at, before any reset."""
+    """GAE over [T, envs] arrays. `next_values` belong to the states arrived at, before any reset.
+
+    The rewards and values may have a last axis of several streams, and `gamma` then a discount for each.
+    """
+    if rewards.ndim == 3:
+        terminated, ended = terminated[..., None], ended[..., None]
     advantages = rewards + gamma * next_values * ~terminated - values
     for t in reversed(range(len(rewards) - 1)):
         advantages[t] += gamma * gae_lambda * ~ended[t] * advantages[t + 1]

@@ -4,7 +4,6 @@ from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
 from gaex._core.checks import require_count
@@ -26,13 +25,3 @@ class FrameStack(FrameStackObservation):
         result = super().step(action)
         self.obs_queue[-1] = deepcopy(self.obs_queue[-1])
         return result
-
-
-def repeat_first_frame(stacks: np.ndarray, ages: np.ndarray) -> None:
-    """Fills, in place, the frames from before each episode with its first frame.
-
-    `stacks` is [count, depth, ...], and `ages` holds the steps taken since each episode began.
-    """
-    for row in np.flatnonzero(ages < stacks.shape[1] - 1):
-        first = stacks.shape[1] - 1 - ages[row]
-        stacks[row, :first] = stacks[row, first]

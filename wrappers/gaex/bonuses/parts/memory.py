@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gaex import _kernels
 from gaex._core.state import Stateful
 
-_STILL = 1e-6
+
+def _able_to_hold(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The store, or a copy of it in float64 once rows come that need that."""
+    return store.astype(rows.dtype) if rows.itemsize > store.itemsize else store
 
 
 class Memory:
@@ -23,11 +25,14 @@ class Memory:
         return min(self.added, self.capacity)
 
     def add(self, rows: np.ndarray, rng: np.random.Generator) -> None:
+        self.rows = _able_to_hold(self.rows, rows)
         places = np.arange(self.added, self.added + len(rows))
         self._grow(self.added + len(rows))
         self.added += len(rows)
         if self.forever and self.added > self.capacity:
-            places = np.where(places < self.capacity, places, rng.random(len(rows)) * (places + 1)).astype(int)
+            # Reservoir sampling: the nth row draws one of n places, and is kept if that place exists.
+            drawn = (rng.random(len(rows)) * (places + 1)).astype(int)
+            places = np.where(places < self.capacity, places, drawn)
             kept = places < self.capacity
             places, rows = places[kept], rows[kept]
         self.rows[places % self.capacity] = rows
@@ -45,7 +50,8 @@ class Memory:
         return {"added": self.added, "rows": self.rows[: len(self)].copy()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.added, self.rows = state["added"], state["rows"].copy()
+        self.added = state["added"]
+        self.rows = state["rows"].copy() if self.added else self.rows[:0]
 
 
 class Blocks(Stateful):
@@ -59,41 +65,11 @@ class Blocks(Stateful):
 
     def completed_by(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Takes in the rows and yields each block that they fill. A block is valid until the next."""
+        self.rows = _able_to_hold(self.rows, rows)
         size = len(self.rows)
         while (room := size - self.filled) <= len(rows):
-            if self.filled:
-                self.rows[self.filled :] = rows[:room]
-            yield self.rows if self.filled else rows[:room]
+            self.rows[self.filled :] = rows[:room]
+            yield self.rows
             rows, self.filled = rows[room:], 0
         self.rows[self.filled : self.filled + len(rows)] = rows
         self.filled += len(rows)
-
-
-class Standardizer(Stateful):
-    """Scales each feature by its mean and deviation over all rows so far, and clips it."""
-
-    saved = ("count", "mean", "variance", "shift", "scale")
-
-    def __init__(self, width: int, limit: float, still: float = _STILL) -> None:
-        """`still` stands in as the deviation of a feature that has not moved yet."""
-        self.limit, self.still = limit, still
-        self.count = 0
-        self.mean, self.variance = np.zeros(width), np.zeros(width)
-        self.shift, self.scale = np.zeros(width, np.float32), np.ones(width, np.float32)
-
-    def update(self, rows: np.ndarray) -> None:
-        _kernels.update_moments(rows, self.count, self.mean, self.variance)
-        self.count += len(rows)
-        deviation = np.sqrt(self.variance)
-        deviation[deviation < _STILL] = self.still
-        self.shift = self.mean.astype(np.float32)
-        self.scale = (1 / deviation).astype(np.float32)
-
-    def __call__(self, rows: Any) -> Any:
-        """Takes a NumPy array, or a torch tensor on any device."""
-        if isinstance(rows, np.ndarray):
-            return _kernels.standardize(rows, self.shift, self.scale, self.limit)
-        from gaex._core.transfer import upload
-
-        shift, scale = upload(np.stack((self.shift, self.scale)), rows.device)
-        return ((rows - shift) * scale).clip(-self.limit, self.limit)

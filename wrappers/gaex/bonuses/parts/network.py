@@ -39,9 +39,8 @@ class Network(Stateful):
     ) -> None:
         self.sizes, self.slope, self.rate, self.beta1 = tuple(sizes), slope, rate, beta1
         self._kernel = _kernels.Perceptron(self.sizes, slope)
-        self.parameters, self.mean, self.mean_square = (
-            np.zeros(self._kernel.parameter_count, np.float32) for _ in range(3)
-        )
+        self.parameters = np.zeros(self._kernel.parameter_count, np.float32)
+        self.mean, self.mean_square = np.zeros_like(self.parameters), np.zeros_like(self.parameters)  # Adam's
         self.steps = 0
         for weights, biases in self.layers(self.parameters):
             bound = len(weights) ** -0.5

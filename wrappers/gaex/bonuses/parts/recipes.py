@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from gaex._core.state import Stateful
-from gaex.bonuses.parts.memory import Memory, Standardizer
+from gaex.bonuses.parts.memory import Memory
 from gaex.bonuses.parts.network import Network, gaussian
+from gaex.bonuses.parts.scaling import PseudoCount, Standardizer
 from gaex.bonuses.parts.trained import (
     BATCH_SIZE,
     BLOCK,
     FEATURE_LIMIT,
-    PseudoCount,
     TrainedBonus,
     lifelong_memory,
     namespace,
@@ -24,6 +24,7 @@ class Recipe(Stateful):
 
     saved: tuple[str, ...] = ("discriminator", "generator")
     beta: float
+    wide = False  # whether it takes float64 rows
     every: int  # observed rows between updates
     generated: int  # fakes from the generator in a batch
     discriminator: Network
@@ -32,7 +33,10 @@ class Recipe(Stateful):
     def memory(self) -> Memory:
         raise NotImplementedError
 
-    def real(self, core: TrainedBonus, block: np.ndarray) -> np.ndarray:
+    def observe(self, block: np.ndarray) -> None:
+        """Sees every visited state, however seldom the networks train."""
+
+    def real(self, core: TrainedBonus) -> np.ndarray:
         """A batch of visited states, as the discriminator takes them."""
         raise NotImplementedError
 
@@ -44,7 +48,7 @@ class Recipe(Stateful):
         """D [N, 1] from the discriminator's outputs, and the gradient of D's logit by those outputs."""
         raise NotImplementedError
 
-    def calibrate(self, real_outputs: np.ndarray, visits: int) -> None:
+    def calibrate(self, real: np.ndarray, real_outputs: np.ndarray, visits: int) -> None:
         """Sees what the discriminator made of each batch of visited states."""
 
     def novelty(self, states: Any) -> Any:
@@ -58,7 +62,10 @@ def sigmoid(logits: Any) -> Any:
 class Paper(Recipe):
     """Table 3's column for Atari and Mario, with the batch and replay sizes of Table 2."""
 
-    beta, every, generated, memory_size = 30.0, 100, 32, 1_000_000
+    beta = 30.0
+    every = 100
+    generated = 32
+    memory_size = 1_000_000
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
         self.discriminator = Network((width, 148, 74, 74, 1), 0.2, rng, 5e-6)
@@ -67,7 +74,7 @@ class Paper(Recipe):
     def memory(self) -> Memory:
         return Memory(self.memory_size, self.discriminator.sizes[0])
 
-    def real(self, core: TrainedBonus, block: np.ndarray) -> np.ndarray:
+    def real(self, core: TrainedBonus) -> np.ndarray:
         return core.memory.sample(self.generated, core.rng)
 
     def fake(self, generated: np.ndarray | None, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -83,7 +90,9 @@ class Paper(Recipe):
 class PaperChain(Paper):
     """Table 3's column for the chain."""
 
-    beta, generated, memory_size = 1.0, 300, 10_000
+    beta = 1.0
+    generated = 300
+    memory_size = 10_000
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
         self.every = 2 * (width + 8)  # two episodes
@@ -99,7 +108,10 @@ class Default(Recipe):
     """
 
     saved = (*Recipe.saved, "standardize", "pseudo_count")
-    beta, every, generated = 1.0, BLOCK, BATCH_SIZE // 2
+    beta = 1.0
+    wide = True
+    every = BLOCK
+    generated = BATCH_SIZE // 2
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
         self.discriminator = Network((width, 128, 32), 0.2, rng, 1e-3, beta1=0.5)
@@ -109,9 +121,11 @@ class Default(Recipe):
     def memory(self) -> Memory:
         return lifelong_memory(self.discriminator.sizes[0])
 
-    def real(self, core: TrainedBonus, block: np.ndarray) -> np.ndarray:
+    def observe(self, block: np.ndarray) -> None:
         self.standardize.update(block)
-        return self.standardize(core.new_and_old(block))
+
+    def real(self, core: TrainedBonus) -> np.ndarray:
+        return self.standardize(core.new_and_old())
 
     def fake(self, generated: np.ndarray | None, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         # Visited states cover what the generator misses, and noise keeps all fakes broader than the visits.
@@ -122,8 +136,8 @@ class Default(Recipe):
         odds = squared_norms(outputs)[:, None]
         return 1 / (1 + odds), outputs * (-2 / odds)
 
-    def calibrate(self, real_outputs: np.ndarray, visits: int) -> None:
-        self.pseudo_count.update(squared_norms(real_outputs), visits)
+    def calibrate(self, real: np.ndarray, real_outputs: np.ndarray, visits: int) -> None:
+        self.pseudo_count.update(squared_norms(real_outputs), visits, lambda: squared_norms(self.discriminator(real)))
 
     def novelty(self, states: Any) -> Any:
         return self.pseudo_count(squared_norms(self.discriminator(self.standardize(states))))

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from gaex._core.checks import require_count
 from gaex._core.machine import usable_cores
 from gaex.envs import atari
-from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, STACK_DEPTH
+from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, STACK_DEPTH, LearningRules
 from gaex.envs.vector.emulators import Emulators
 from gaex.features.images import resize
 from gaex.wrappers.vector.steps import Step
@@ -141,7 +141,7 @@ class AtariGames(Emulators):
         super().__init__(num_envs)
         single = atari.AtariGame(game, screen=screen, **rules)  # checks the options, which ale-py would not survive
         self.game, self.screen_shape = single.game, single.screen_shape
-        self._episodic_life, self._clip_rewards = episodic_life, clip_rewards
+        self._rules, self._action_meanings = LearningRules(episodic_life, clip_rewards), single.get_action_meanings()
         threads = usable_cores() if threads is None else require_count("threads", threads)
         kind = _WatchedGames if cells and self.game in atari.POSITION_IN_RAM else _NativeGames
         self._games = kind(single, num_envs, threads, **rules)
@@ -161,20 +161,20 @@ class AtariGames(Emulators):
         view, points, over, truncated, last_views = self._games.recv()
         finished = over | truncated
         life_lost = ~finished & (view["lives"] < self._lives)
-        terminated = over | (self._episodic_life & life_lost)
+        terminated = self._rules.terminated(over, life_lost)
         self._frames.append(view.pop("frame"))
         self._scores += points
         self._lengths += 1
         ended = terminated | truncated
+        view["true_score"] = self._scores.copy()
         endings = self._end_episodes(view, last_views, ended, finished) if ended.any() else {}
         stacks, info = self._present(view, life_lost & ~ended)
-        return stacks, points.clip(-1, 1) if self._clip_rewards else points, terminated, truncated, info | endings
+        return stacks, self._rules.reward(points), terminated, truncated, info | endings
 
     def _present(self, view: View, life_lost: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         self._lives = view["lives"].copy()
-        return np.stack(self._frames, axis=1), _with_masks(
-            view | {"life_lost": life_lost}, np.ones(self.num_envs, bool)
-        )
+        info = _with_masks(view | {"life_lost": life_lost}, np.ones(self.num_envs, bool))
+        return np.stack(self._frames, axis=1), info
 
     def _end_episodes(
         self, view: View, last_views: list[View], ended: np.ndarray, finished: np.ndarray
@@ -182,7 +182,7 @@ class AtariGames(Emulators):
         last_view_of = dict(zip(np.flatnonzero(finished).tolist(), last_views, strict=True))
         *older, newest = self._frames
         stacks = np.full(self.num_envs, None, object)
-        final: View = {key: np.zeros_like(view[key]) for key in ("screen", "cell") if key in view}
+        final: View = {key: np.zeros_like(view[key]) for key in ("screen", "cell", "true_score") if key in view}
         for env in np.flatnonzero(ended).tolist():
             seen = {"frame": newest[env]} | {key: rows[env] for key, rows in view.items()} | last_view_of.get(env, {})
             stacks[env] = np.stack([*(frames[env] for frames in older), seen["frame"]])
@@ -197,6 +197,9 @@ class AtariGames(Emulators):
         self._scores[finished], self._lengths[finished] = 0, 0
         return _with_masks({"final_obs": stacks, "final_info": info}, ended)
 
+    def get_action_meanings(self) -> list[str]:
+        return self._action_meanings
+
     def close_extras(self, **kwargs: Any) -> None:
         if self._waiting:
             self.recv()
@@ -204,7 +207,10 @@ class AtariGames(Emulators):
 
 
 def _with_masks(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
-    return info | {f"_{key}": mask & (np.arange(len(mask)) == 0) if key == "cell" else mask for key in info}
+    masks = {f"_{key}": mask for key in info}
+    if "cell" in info:
+        masks["_cell"] = mask & (np.arange(len(mask)) == 0)  # only the first game is watched
+    return info | masks
 
 
 def make_atari(

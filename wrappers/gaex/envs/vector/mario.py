@@ -32,7 +32,8 @@ class MarioGames(Emulators):
         factories = [partial(_worker_env, **options)] * num_envs
         self.workers = AsyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
         self.open(self.workers.single_observation_space, self.workers.single_action_space)
-        self.screen_shape, self.render_mode = (self.workers.get_attr("screen_shape")[0], self.workers.render_mode)
+        self.screen_shape = self.workers.get_attr("screen_shape")[0]
+        self.render_mode = self.workers.render_mode
         self.metadata = self.workers.metadata | self.metadata
 
     @contextmanager
@@ -58,6 +59,9 @@ class MarioGames(Emulators):
     def _recv(self) -> Step:
         with self._watching_workers():
             return self.workers.step_wait()
+
+    def get_action_meanings(self) -> list[str]:
+        return self.workers.call("get_action_meanings")[0]
 
     def render(self) -> Any:
         return self.workers.render()

@@ -13,6 +13,8 @@ from gaex._core.checks import InputError
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
+_CHANGING_THE_FORM = ("DictInfoToList", "NumpyToTorch", "JaxToTorch")
+
 
 def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
     # ale-py writes its mode into a metadata dict that all vector environments share, so the attribute wins.
@@ -30,13 +32,15 @@ def declared(envs: Any, name: str) -> Any:
     return envs.get_attr(name)[0] if hasattr(envs, "call") and envs.call("has_wrapper_attr", name)[0] else None
 
 
+def batch_of(observations: Any, space: Space) -> Any:
+    batch: Any = create_empty_array(space, len(observations))
+    return concatenate(space, observations, batch)
+
+
 def final_observations(info: dict[str, Any], ended: np.ndarray, space: Space) -> Any:
     """A batch of the last observations of the episodes that ended in a same-step reset."""
     finals = info["final_obs"][ended]
-    if finals.dtype != object:
-        return finals
-    batch: Any = create_empty_array(space, len(finals))
-    return concatenate(space, finals, batch)
+    return batch_of(finals, space) if finals.dtype == object else finals
 
 
 def arrived(info: dict[str, Any], key: str, ended: np.ndarray) -> np.ndarray:
@@ -68,6 +72,14 @@ def begin_step(envs: Any, actions: Any) -> Callable[[], Step]:
     return partial(envs.step, np.copy(actions))
 
 
+def _require_plain_steps(envs: Any, name: str) -> None:
+    while isinstance(envs, VectorWrapper):
+        if any(kind.__name__ in _CHANGING_THE_FORM for kind in type(envs).__mro__):
+            other = type(envs).__name__
+            raise InputError(f"{name} reads NumPy arrays and a dict of infos. Put it inside: {other}({name}(envs)).")
+        envs = envs.env
+
+
 class StepWrapper(VectorWrapper):
     """A wrapper that keeps track of episodes, and passes on `send` and `recv`.
 
@@ -83,6 +95,7 @@ class StepWrapper(VectorWrapper):
             raise TypeError(f"gaex.vector.{name} needs a vector environment. For a single one, use gaex.{name}.")
         if getattr(env.unwrapped, "batch_size", env.num_envs) != env.num_envs:
             raise InputError("Every step must cover all environments: leave batch_size equal to num_envs")
+        _require_plain_steps(env, type(self).__name__)
         super().__init__(env)
         mode = autoreset_mode(env)
         self.metadata = {**env.metadata, "autoreset_mode": mode}
@@ -101,7 +114,7 @@ class StepWrapper(VectorWrapper):
         which = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         # A copy, because SyncVectorEnv takes the mask out of the options.
         observations, info = self.env.reset(seed=seed, options=options and dict(options))
-        self.restarting[which], self.ages[which] = False, 0
+        self.restarting[which], self.ages[which], self._under_way = False, 0, None
         return self.after_reset(observations, info, which), info
 
     def step(self, actions: Any) -> Step:
@@ -114,8 +127,9 @@ class StepWrapper(VectorWrapper):
     def recv(self) -> Step:
         if self._under_way is None:
             raise RuntimeError("No step is under way: call send() first")
-        (actions, wait), self._under_way = self._under_way, None
-        return self._finish(actions, wait())
+        actions, wait = self._under_way
+        step, self._under_way = wait(), None
+        return self._finish(actions, step)
 
     def _finish(self, actions: Any, step: Step) -> Step:
         ended = step[2] | step[3]

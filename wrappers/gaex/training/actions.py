@@ -1,6 +1,20 @@
-"""Random actions."""
+"""Choosing actions, and sending only those that the environment takes."""
 
 import numpy as np
+from gymnasium import Space, spaces
+
+from gaex._core.checks import InputError
+
+
+def legal_actions(space: Space, chosen: np.ndarray) -> np.ndarray:
+    """Members of a Discrete space from indices [N], or of a Box from rows [N, size] of any numbers."""
+    if isinstance(space, spaces.Discrete):
+        return (chosen + int(space.start)).astype(space.dtype)
+    assert isinstance(space, spaces.Box)
+    if not np.isfinite(chosen).all():
+        raise InputError("The run has diverged: its actions are not finite. Lower --learning-rate.")
+    actions = chosen.reshape(-1, *space.shape).clip(space.low, space.high)
+    return (actions if np.issubdtype(space.dtype, np.floating) else actions.round()).astype(space.dtype)
 
 
 class RandomActions:

@@ -1,0 +1,70 @@
+"""A run's config.json."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from gaex._core.checks import InputError
+from gaex._core.state import differences
+from gaex.envs.by_name import CHAIN, is_console, is_grid
+from gaex.runs.layout import CONFIG
+
+CONFIG_VERSION = 3
+
+# These say how a run is carried out, not what it is, so a resume may change them.
+FREE = ("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every", "track")
+
+# The flags that each script gained in version 2, at the values that say what a version 1 run did.
+_BEFORE_VERSION_2 = {
+    "dqn_gaex": {
+        "action_repeat": 1,
+        "network": "nature",
+        "double_q": True,
+        "advantage_scale": 1.0,
+        "value_stretch": 0.0,
+        "smooth_target": False,
+        "longest_hold": 1,
+        "reward_share": 0.0,
+        "reward_span": 100,
+        "episodic_life": True,
+        "life_discount": 1.0,
+        "max_frames": 108_000,
+    }
+}
+
+
+def _before_version_3(env_id: str) -> dict[str, Any]:
+    """Those runs had the plain view. Where it is known to hide nothing, they need not differ from newer ones."""
+    spec = gym.registry.get(env_id)
+    built_in = spec is not None and str(spec.entry_point).startswith(("gymnasium.", "gaex."))
+    hides_nothing = env_id == CHAIN or is_grid(env_id) or is_console(env_id) or (built_in and "CarRacing" not in env_id)
+    return {"features": None, "plain_view": not hides_nothing}
+
+
+def read_config(folder: str | Path) -> dict[str, Any]:
+    """The settings of a run of any version, with all of today's flags."""
+    path = Path(folder) / CONFIG
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run: it has no {CONFIG}")
+    try:
+        config = json.loads(path.read_bytes())
+        version, env_id = config["format"], config["env_id"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or gaex did not write it ({error})") from error
+    if version > CONFIG_VERSION:
+        raise InputError(f"{path} has format version {version}, which needs a newer gaex")
+    if version < 2:
+        config = _BEFORE_VERSION_2.get(config.get("script"), {}) | config
+    if version < 3:
+        config = _before_version_3(env_id) | config
+    return config
+
+
+def conflicts(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """Names the settings of both that make them different runs. It is empty if there are none."""
+    wanted = json.loads(json.dumps(wanted))  # tuples become the lists that a file holds
+    fixed = [name for name in wanted if name in saved and name not in ("format", "id", *FREE)]
+    return "; ".join(differences({name: saved[name] for name in fixed}, {name: wanted[name] for name in fixed}))

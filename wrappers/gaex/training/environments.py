@@ -1,0 +1,84 @@
+"""A script's environments, from its settings."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from gaex._core.checks import InputError
+from gaex.bonuses.registry import find_bonus
+from gaex.envs import atari, mario
+from gaex.envs.by_name import is_atari, is_console, make_gym
+from gaex.envs.vector import atari as vector_atari
+from gaex.envs.vector import mario as vector_mario
+from gaex.features.flattening import Part, has_image
+from gaex.training.settings import GameArgs, RunArgs
+from gaex.wrappers import features as single_features
+from gaex.wrappers.vector import features as vector_features
+
+
+def _plain_view(env: gym.Env) -> gym.Env:
+    """Keeps a Dict's image, or without one, its numbers."""
+    if not isinstance(env.observation_space, gym.spaces.Dict):
+        return env
+    entries = env.observation_space.items()
+    images = [key for key, space in entries if Part((), space).is_image]
+    nested = gym.spaces.Dict | gym.spaces.Tuple
+    numbers = [key for key, space in entries if space.shape is not None or isinstance(space, nested)]
+    return gym.wrappers.FilterObservation(env, images or numbers)
+
+
+def _make_scored(args: RunArgs, **options: Any) -> gym.Env:
+    env = make_gym(args.env_id, **options)
+    return gym.wrappers.RecordEpisodeStatistics(_plain_view(env) if args.plain_view else env)
+
+
+def with_features(env: Any, args: RunArgs) -> Any:
+    """A single or vector environment, under the wrapper that gives the features which the flags ask for."""
+    is_vector = isinstance(env, VectorEnv)
+    wrappers: Any = vector_features if is_vector else single_features
+    space = env.single_observation_space if is_vector else env.observation_space
+    reads = find_bonus(args.bonus).reads
+    if args.features is not None:
+        return wrappers.Features(env, args.features)
+    if has_image(space):
+        return wrappers.FEATURES[reads](env)
+    if reads != "state":
+        raise InputError(f"--bonus {args.bonus} reads images, and this environment has none. Try simhash or rnd.")
+    return env
+
+
+def _console_options(args: GameArgs) -> dict[str, Any]:
+    own = {"sticky_actions": args.sticky_actions} if is_atari(args.env_id) else {"actions": args.mario_actions}
+    return {"screen": find_bonus(args.bonus).reads == "bass", **own}
+
+
+def make_single(args: RunArgs, **options: Any) -> gym.Env:
+    """One environment, with the features that the bonus reads, and whole games' scores in `info["episode"]`.
+
+    Args:
+        options: of `make_atari`, `make_mario` or `gym.make`.
+    """
+    if isinstance(args, GameArgs) and is_console(args.env_id):
+        make: Any = atari.make_atari if is_atari(args.env_id) else mario.make_mario
+        env = make(args.env_id, **_console_options(args), **options)
+    else:
+        env = _make_scored(args, **options)
+    return with_features(env, args)
+
+
+def make_vector(args: GameArgs, num_envs: int, **options: Any) -> VectorEnv:
+    """`make_single` for many environments, with same-step autoreset."""
+    if is_console(args.env_id):
+        print(f"Starting {num_envs} games of {args.env_id}", file=sys.stderr)  # each takes a tenth of a second or more
+        options |= _console_options(args)
+    if is_atari(args.env_id):
+        envs = vector_atari.make_atari(args.env_id, num_envs, cells=True, threads=args.threads, **options)
+    elif is_console(args.env_id):
+        envs = vector_mario.make_mario(args.env_id, num_envs, **options)
+    else:
+        factories = [partial(_make_scored, args, **options)] * num_envs
+        envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
+    return with_features(envs, args)

@@ -1,0 +1,57 @@
+"""Showing whole episodes to a bonus."""
+
+import numpy as np
+
+from gaex.bonuses.base import Bonus
+from gaex.bonuses.counts import CellCount, with_actions
+from gaex.bonuses.tracker import Tracker
+from gaex.training.actions import legal_actions
+from gaex.training.episodes import Episode, Player
+
+_ONLY_ENV = np.zeros(1, int)
+
+
+class EpisodeTracker:
+    """A `Tracker` for a `Player`'s episodes.
+
+    Under a bonus of the state alone, a step's code is the mark of the state arrived at. On the chain that is one
+    number, and each distinct state of a batch is scored once.
+    """
+
+    def __init__(self, bonus: Bonus, player: Player) -> None:
+        self._bonus, self._player = bonus, player
+        self._tracker = Tracker(bonus, 1, player.env.action_space)
+
+    def example_code(self) -> np.ndarray:
+        """An array with the shape and dtype of one step's code."""
+        mark = self._player.example_mark
+        if not self._tracker.whole_steps:
+            return mark
+        return self._tracker.example_code(self._player.features(mark[None]).dtype.type)
+
+    def record(self, episode: Episode) -> np.ndarray:
+        """Shows the episode to the bonus, and returns a code for each step."""
+        features = self._player.features(episode.marks)
+        if not self._tracker.whole_steps:
+            self._bonus.observe(features[1:])
+            return episode.marks[1:]
+        self._tracker.begin(_ONLY_ENV, features[:1])
+        actions = legal_actions(self._player.env.action_space, episode.actions)
+        steps = zip(actions, features[1:], strict=True)
+        return np.concatenate([self._tracker.record(_ONLY_ENV, action, arrived[None]) for action, arrived in steps])
+
+    def score(self, codes: np.ndarray) -> np.ndarray:
+        """The bonus of each code, as the core stands now."""
+        if self._tracker.whole_steps:
+            return self._bonus.score_encoded(codes)
+        if codes.ndim > 1:
+            return self._bonus.score(codes)
+        distinct, places = np.unique(codes, return_inverse=True)
+        return self._bonus.score(self._player.features(distinct))[places]
+
+    def upgrade(self, codes: np.ndarray) -> np.ndarray:
+        """Stored codes as today's. For state-action counts, version 1 kept the pairs themselves and not their keys."""
+        if not (isinstance(self._bonus, CellCount) and self._bonus.state_action) or codes.dtype == np.uint64:
+            return codes
+        pairs = codes if codes.ndim > 1 else with_actions(self._player.features(codes // 2), codes % 2)
+        return self._bonus.encode(pairs)
