@@ -28,6 +28,10 @@ from gaex.wrappers.features import reader_of
 
 RARE = 0.05
 REVISITS = 5000
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "paper": ("gaex", {"recipe": "paper"}),
+    "plain-simhash": ("simhash", {"bits": 128, "standardize": False}),
+}
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,7 @@ def main(
 
     Args:
         env_ids: Atari games with a known RAM map, SuperMarioBros, MiniGrid ids, or Chain-N.
-        bonuses: values of --bonus, your own as module:Class, or "paper" for the published GAN.
+        bonuses: values of --bonus, your own as module:Class, or paper or plain-simhash for the published ones.
         steps: how many steps a bonus has learned from when it is tested. The first is also the held-out test's.
         scored: the steps after those, which it is tested on.
         seeds: of the bonuses.
@@ -143,7 +147,7 @@ def main(
     for env_id in env_ids:
         maps = {}
         for label in bonuses:
-            name, options = ("gaex", {"recipe": "paper"}) if label == "paper" else (label, {})
+            name, options = VARIANTS.get(label, (label, {}))
             play = cached_play(env_id, name, marks[-1] + require_count("--scored", scored, 100), play_seed, cache)
             cells, figures = cell_numbers(play.cells), []
             for seed in seeds:

@@ -165,7 +165,8 @@ def kernel_races() -> Iterator[Race]:
     stacks, screens = played(256)
     features = gaex.abstract_state(stacks)
     for size in (1, 256):
-        hashes = observe_and_score(references.SimHash(148, 128)), observe_and_score(gaex.SimHash(148))
+        plain = gaex.SimHash(148, bits=128, standardize=False)
+        hashes = observe_and_score(references.SimHash(148, 128)), observe_and_score(plain)
         pairs: list[tuple[str, np.ndarray, Any, Any]] = [
             ("abstract_state", stacks, references.abstract_state, gaex.abstract_state),
             ("BASS", screens, references.bass, gaex.bass_features),
@@ -205,7 +206,7 @@ def core_races() -> Iterator[Race]:
             "GAEX, recipe='paper'": gaex.GAEX(148, recipe="paper"),
             "RND": gaex.RND(148),
             "SimHash": gaex.SimHash(148),
-            "SimHash on pixels, 256 bits": gaex.SimHash(52**2, bits=256),
+            "SimHash on pixels, 256 bits": gaex.SimHash(52**2, bits=256, standardize=False),
             "PixelRND": gaex.PixelRND(52**2),
             "LearnedHash, between its trainings": gaex.LearnedHash(52**2, first_training=10**9),
         }

@@ -194,3 +194,8 @@ def test_a_longer_frame_skip_is_two_short_steps(rng):
         assert reward == rewards[0] == first + second
         assert np.array_equal(single[-1], stack[-1]) and np.array_equal(stacks[0], single)
     assert info["true_score"] > 0
+
+
+def test_action_meanings():
+    for env in (gaex.make_atari("Breakout"), gaex.vector.make_atari("Breakout")):
+        assert env.unwrapped.get_action_meanings() == ["NOOP", "FIRE", "RIGHT", "LEFT"]

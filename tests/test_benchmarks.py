@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import curves
+import fast_paths
 import gaex
 import mountain_car
 import novelty
@@ -22,7 +23,10 @@ def test_the_numpy_references_do_the_same_work(rng):
     np.testing.assert_allclose(references.abstract_state(stacks), gaex.abstract_state(stacks), atol=1e-4)
     np.testing.assert_array_equal(references.bass(screens), gaex.bass_features(screens))
     rows = np.repeat(rng.standard_normal((3, 148), np.float32), [1, 4, 9], axis=0)
-    theirs, ours = (throughput.observe_and_score(core) for core in (references.SimHash(148, 128), gaex.SimHash(148)))
+    theirs, ours = (
+        throughput.observe_and_score(core)
+        for core in (references.SimHash(148, 128), gaex.SimHash(148, bits=128, standardize=False))
+    )
     np.testing.assert_allclose(theirs(rows)[1], ours(rows)[1], rtol=1e-6)
 
 
@@ -91,3 +95,9 @@ def test_sparse_mountain_car_pays_only_at_the_goal():
         rewards.append(reward)
     assert rewards == [0] * (len(rewards) - 1) + [1]
     assert 0 <= mountain_car.success_rate("simhash", 0, 5000) <= 1
+
+
+def test_each_fast_path_is_raced_against_a_library():
+    races = dict(fast_paths.races())
+    assert len(races) == 7 and all(list(contenders)[1:] == ["gaex"] for contenders in races.values())
+    assert all(work() > 0 for contenders in races.values() for work in contenders.values())

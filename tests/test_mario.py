@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import multiprocessing
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -130,3 +131,17 @@ def test_a_longer_frame_skip_is_two_short_steps():
         longer, reward, *_ = long.step(RUN_RIGHT)
         assert reward == first + second and np.array_equal(longer[-1], stack[-1])
     assert reward > 0
+
+
+@pytest.mark.parametrize("then", ["reset", "recv"])
+def test_the_vector_recovers_from_ctrl_c_in_a_step(then, monkeypatch):
+    games = gaex.vector.make_mario("SuperMarioBros-1-1", 2)
+    envs, pipe = gaex.vector.AbstractState(games), games.workers.parent_pipes[1]
+    envs.reset(seed=0)
+    envs.send(np.ones(2, int))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pipe, "recv", lambda: signal.raise_signal(signal.SIGINT) or type(pipe).recv(pipe))
+        envs.recv()
+    assert getattr(envs, then)()[0].shape == envs.step(np.ones(2, int))[0].shape == (2, 4, 84, 84)
+    assert games.get_action_meanings()[:3] == ["NOOP", "right", "right A"]
+    envs.close()

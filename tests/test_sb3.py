@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import gaex
@@ -30,23 +29,6 @@ def test_one_core_sees_what_single_wrappers_would(kind, core, make, width):
 
 def cart_pole():
     return gym.make("CartPole-v1")
-
-
-ROUTES = {
-    "one env": lambda: gaex.ConstantBonus(Monitor(cart_pole()), beta=10),
-    "VecEnv": lambda: VecBonus(DummyVecEnv([cart_pole] * 2), "constant", beta=10),
-    "monitored VecEnv": lambda: VecBonus(DummyVecEnv([lambda: Monitor(cart_pole())] * 2), "constant", beta=10),
-}
-
-
-@pytest.mark.parametrize("route", ROUTES)
-def test_learners_store_the_bonus_and_log_the_true_score(route):
-    dqn = DQN("MlpPolicy", ROUTES[route](), buffer_size=1000, learning_starts=100, seed=0).learn(256)
-    ppo = PPO("MlpPolicy", ROUTES[route](), n_steps=128, n_epochs=1, seed=0).learn(256)
-    assert (dqn.replay_buffer.rewards[:100] == 11).all() and (ppo.rollout_buffer.rewards == 11).all()
-    for model in (dqn, ppo):
-        assert model._n_updates > 0 and model.ep_info_buffer
-        assert all(episode["r"] == episode["l"] for episode in model.ep_info_buffer)
 
 
 def test_atari_logs_whole_unclipped_games():

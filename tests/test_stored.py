@@ -3,15 +3,21 @@
 import dataclasses
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
-from gaex.agents import dqn_gaex, dqn_gaex_chain
+from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
+import gaex
 from gaex.bonuses.registry import BONUSES
 from gaex.cli import main
 from gaex.experiments.evaluate import evaluate
 from gaex.runs.checkpoints import load_checkpoint
+from gaex.runs.config import read_config
+from test_spaces import Noise
 from test_training import train
 
 STORED = Path(__file__).with_name("stored")
@@ -49,3 +55,43 @@ def test_an_atari_run_from_before_the_lean_preset_keeps_its_own_settings(tmp_pat
     train(dqn_gaex, run, "--resume --total-timesteps 140")
     after = load_checkpoint(run)
     assert after["step"] == 140 and after["parts"]["optimizer"]["state"][0]["step"] == after["updates"] == 6
+
+
+def test_a_wide_simhash_keeps_the_cells_that_it_was_saved_with():
+    core = gaex.SimHash(40)
+    core.load(STORED / "1/wide-simhash.gaex")
+    assert core.score(np.ones((2, 40)) * [[1], [-1]]).tolist() == pytest.approx([0.05, 0.1])
+    with pytest.raises(ValueError, match="bits is 128 there and 32 here"):
+        gaex.SimHash(40, bits=32).load(STORED / "1/wide-simhash.gaex")
+
+
+@pytest.mark.parametrize("name", ["pairs-on-the-chain", "pairs-on-the-lake"])
+def test_a_replay_of_state_action_pairs_pays_by_their_counts(tmp_path, name):
+    run = shutil.copytree(STORED / "1" / name, tmp_path / "run")
+    step = load_checkpoint(run)["step"]
+    train(dqn_gaex_chain, run, f"--resume --total-timesteps {step + 1}")
+    parts = load_checkpoint(run)["parts"]
+    core = gaex.StateCount(parts["bonus"]["settings"]["feature_dim"], state_action=True)
+    core.load_state_dict(parts["bonus"])
+    codes = next(parts["replay"]["codes"])
+    keys, visits = np.unique(codes[~parts["replay"]["starts"][: len(codes)]], return_counts=True)
+    assert len(keys) > 4 and core.score_encoded(keys) == pytest.approx(0.1 / np.sqrt(visits))
+
+
+def test_a_run_that_saw_part_of_its_observations_keeps_its_view(tmp_path):
+    space = gym.spaces.Dict(note=gym.spaces.Text(3), place=gym.spaces.Discrete(3))
+    gym.register("Noted-v0", partial(Noise, space), max_episode_steps=5)
+    run = shutil.copytree(STORED / "1/part-of-a-dict", tmp_path / "run")
+    try:
+        train(ppo_gaex, run, "--resume --total-timesteps 128")
+        assert len(evaluate(run, 1)) == 1
+    finally:
+        del gym.registry["Noted-v0"]
+    assert read_config(run)["plain_view"] and load_checkpoint(run)["parts"]["bonus"]["settings"]["feature_dim"] == 3
+
+
+def test_an_edited_beta_is_refused_in_version_1(tmp_path):
+    run = shutil.copytree(STORED / "1/run", tmp_path / "run")
+    (run / "config.json").write_text((run / "config.json").read_text().replace('"beta": null', '"beta": 9'))
+    with pytest.raises(ValueError, match="edited"):
+        train(dqn_gaex_chain, run, "--resume --total-timesteps 3120")

@@ -102,9 +102,11 @@ def test_only_a_real_bonus_crosses_the_shuffled_chain(tmp_path):
     assert np.median(finals["gaex"]) == 10 and finals["none"].max() < 1
 
 
-def test_the_paper_preset_solves_the_chain(tmp_path):
-    rows = train(dqn_gaex_chain, tmp_path, "--preset paper --chain-length 10")
-    assert np.median(returns(rows)[-50:]) == 10 and rows[-1]["furthest"] == "10"
+def test_the_paper_preset_solves_a_chain_that_no_bonus_does(tmp_path):
+    flags = "--preset paper --chain-length 200"
+    rows = train(dqn_gaex_chain, tmp_path / "gaex", flags)
+    assert np.median(returns(rows)[-50:]) == 10 and rows[-1]["furthest"] == "200"
+    assert returns(train(dqn_gaex_chain, tmp_path / "none", f"{flags} --bonus none"))[-50:].max() < 1
     assert 0 < float(rows[-1]["d_real"]) < 1 and 0 < float(rows[-1]["d_fake"]) < 1 and float(rows[-1]["bonus_std"]) > 0
 
 

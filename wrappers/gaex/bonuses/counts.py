@@ -1,5 +1,6 @@
 """Count-based exploration (Tang et al., 2017)."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -177,7 +178,7 @@ class SimHash(CellCount):
     """Counts states by which side they lie on of each of `bits` random planes.
 
     Args:
-        bits: the length of a code, k. More bits make smaller cells. By default one for each feature, within 32 to 128.
+        bits: the length of a code, k. More bits make smaller cells. By default there are 32.
         standardize: centre and scale the features, and move the planes off the origin, as is the default. Plain
             SimHash sees only angles, so without this all states on one ray share a cell. The scale is fitted to the
             first 2,048 rows, which are counted again as it settles.
@@ -185,7 +186,6 @@ class SimHash(CellCount):
     """
 
     CALIBRATION_ROWS = 2048
-    SPREAD = 2.0
     saved = ("counts", "planes", "first_rows", "standardizer", "wide")
     absent_in_version_1 = {"wide": False}
 
@@ -202,10 +202,12 @@ class SimHash(CellCount):
     ) -> None:
         super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
         self._left_open = [name for name, value in (("bits", bits), ("standardize", standardize)) if value is None]
-        bits = min(max(feature_dim, 32), 128) if bits is None else bits
+        bits = 32 if bits is None else bits
         self.wide = self.standardize = standardize is None or require_flag("standardize", standardize)
         self.settings |= {"bits": bits, "standardize": self.standardize}
-        self.planes = Planes(feature_dim, bits, self.SPREAD * self.standardize, self.rng)
+        # A projection's deviation is the root of the width. Offsets that grow with it keep cells alike at any width.
+        spread = math.sqrt(2 * feature_dim) if self.standardize else 0.0
+        self.planes = Planes(feature_dim, bits, spread, self.rng)
         self.first_rows = Memory(self.CALIBRATION_ROWS, feature_dim + self.state_action)
         self.standardizer = Standardizer(feature_dim, np.inf, still=1.0)
 

@@ -35,7 +35,7 @@ class Entry:
     def build(self, feature_dim: int, action_space: Space | None = None, **options: Any) -> Bonus:
         """The action space goes only to a core that names it among its arguments."""
         options = self.options | options
-        options |= {"action_space": action_space} if self.takes("action_space") and action_space else {}
+        options |= {"action_space": action_space} if self.takes("action_space") and action_space is not None else {}
         try:
             inspect.signature(self.kind).bind(feature_dim, **options)
         except TypeError as error:

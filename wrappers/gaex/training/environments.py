@@ -1,7 +1,7 @@
 """A script's environments, from its settings."""
 
 import sys
-from functools import partial
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -28,6 +28,14 @@ def _plain_view(env: gym.Env) -> gym.Env:
     nested = gym.spaces.Dict | gym.spaces.Tuple
     numbers = [key for key, space in entries if space.shape is not None or isinstance(space, nested)]
     return gym.wrappers.FilterObservation(env, images or numbers)
+
+
+class _CopyLastObservation(gym.Wrapper):
+    """A vector environment keeps it by reference, so one that reuses its array would overwrite it in the reset."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        step = self.env.step(action)
+        return (deepcopy(step[0]), *step[1:]) if step[2] or step[3] else step
 
 
 def _make_scored(args: RunArgs, **options: Any) -> gym.Env:
@@ -79,6 +87,6 @@ def make_vector(args: GameArgs, num_envs: int, **options: Any) -> VectorEnv:
     elif is_console(args.env_id):
         envs = vector_mario.make_mario(args.env_id, num_envs, **options)
     else:
-        factories = [partial(_make_scored, args, **options)] * num_envs
+        factories = [lambda: _CopyLastObservation(_make_scored(args, **options))] * num_envs
         envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
     return with_features(envs, args)

@@ -1,0 +1,143 @@
+"""The scripts join their parts as the manual says. Each test fails if one line of a loop is dropped or changed."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
+
+import gaex
+from gaex.runs.checkpoints import load_checkpoint
+from test_training import TINY_DQN, TINY_PPO, in_place_of_atari, train
+from toys import Counter, Side
+
+
+class Age(gaex.Bonus):
+    """Pays the number of the step within its episode, and counts what it is taught."""
+
+    saved = ("taught",)
+    taught = 0
+
+    def new_memory(self, num_envs):
+        return np.zeros(num_envs)
+
+    def encode_steps(self, steps, memory):
+        memory[steps.env] += 1
+        return memory[steps.env]
+
+    def learn_steps(self, steps):
+        self.taught += len(steps.env)
+
+    def novelty(self, codes):
+        return codes
+
+
+AGE = "--bonus test_wiring:Age --beta 100 --extrinsic-weight 2"
+DQN = f"{TINY_DQN} --action-repeat 1 --total-timesteps 200"
+CHAIN = "--chain-length 3 --learning-starts 50"
+
+
+def spy(monkeypatch, script, name):
+    """The arguments and the result of each call that the script makes to that function."""
+    calls, function = [], getattr(script, name)
+
+    def noting(*arguments):
+        calls.append((*arguments, function(*arguments)))
+        return calls[-1][-1]
+
+    monkeypatch.setattr(script, name, noting)
+    return calls
+
+
+@pytest.fixture
+def side(monkeypatch):
+    in_place_of_atari(monkeypatch, Side)
+
+
+@pytest.fixture
+def counter():
+    gym.register("Counter-v0", Counter, max_episode_steps=99)
+    yield "--env-id Counter-v0"
+    del gym.registry["Counter-v0"]
+
+
+def test_dqn_adds_each_moves_bonus_to_its_weighted_reward(side, monkeypatch, tmp_path):
+    calls = spy(monkeypatch, dqn_gaex, "n_step_return")
+    train(dqn_gaex, tmp_path, f"{DQN} {AGE} --gamma 0.7 --n-step 3")
+    rewards, lengths, terminated = (torch.cat([call[column] for call in calls]) for column in range(3))
+    ages, points = np.divmod(rewards.numpy(), 100)
+    assert set(ages[:, 0]) == set(range(1, 11)) and set(points.ravel()) == {0, 2}
+    assert set(lengths.tolist()) == {1, 2, 3} and {call[3] for call in calls} == {0.7}
+    assert terminated.tolist() == (ages.max(axis=1) == 10).tolist()
+    state = load_checkpoint(tmp_path)
+    assert state["parts"]["bonus"]["taught"] == 198 and state["updates"] == (198 - 40) // 16
+
+
+def test_the_chain_script_adds_each_steps_bonus_to_its_weighted_reward(counter, monkeypatch, tmp_path):
+    calls = spy(monkeypatch, dqn_gaex_chain, "n_step_return")
+    train(dqn_gaex_chain, tmp_path, f"{counter} {AGE} --learning-starts 50 --total-timesteps 100 --gamma 0.7")
+    rewards, _, terminated, gamma, _ = calls[-1]
+    assert set(rewards[:, 0].tolist()) == {102 * age for age in range(1, 8)} and gamma == 0.7
+    assert 0.2 < terminated.float().mean() < 0.8
+    state = load_checkpoint(tmp_path)
+    assert state["parts"]["bonus"]["taught"] == state["step"]
+
+
+def test_ppo_adds_the_bonus_and_bootstraps_from_the_right_states(counter, monkeypatch, tmp_path):
+    calls = spy(monkeypatch, ppo_gaex, "generalized_advantages")
+    # With the step's number as the value, a value says which state it is of.
+    monkeypatch.setattr(ppo_gaex.PolicyInputs, "adapt", lambda *_: None)
+    monkeypatch.setattr(ppo_gaex.Agent, "value", lambda _, rows: rows[:, 2])
+    train(ppo_gaex, tmp_path, f"{counter} {TINY_PPO} {AGE} --total-timesteps 128 --gamma 0.7 --gae-lambda 0.6")
+    for rewards, values, next_values, terminated, ended, gamma, gae_lambda, _ in calls:
+        ages = rewards / 102
+        assert set(ages.ravel()) == set(range(1, 8)) and (gamma, gae_lambda) == (0.7, 0.6)
+        np.testing.assert_array_equal(values, np.minimum(ages - 1, 5))  # inputs are clipped at 5
+        np.testing.assert_array_equal(next_values[~terminated], np.minimum(ages, 5)[~terminated])
+        assert (ended & ~terminated).any() and terminated.any()
+    assert len(calls) == 2 and load_checkpoint(tmp_path)["parts"]["bonus"]["taught"] == 128
+
+
+def test_ppo_standardises_its_inputs(counter, tmp_path):
+    train(ppo_gaex, tmp_path, f"{counter} {TINY_PPO} --total-timesteps 128")
+    assert load_checkpoint(tmp_path)["parts"]["inputs"]["standardize"]["count"] == 128
+
+
+def networks(folder):
+    parts = load_checkpoint(folder)["parts"]
+    return [torch.cat([value.flatten().float() for value in parts[name].values()]) for name in ("network", "target")]
+
+
+@pytest.mark.parametrize(
+    ("script", "flags"),
+    [(dqn_gaex, f"{DQN} --no-smooth-target"), (dqn_gaex, DQN), (dqn_gaex_chain, f"{CHAIN} --total-timesteps 200")],
+)
+def test_the_target_network_follows_when_it_is_due_and_prices_the_next_state(side, tmp_path, script, flags):
+    for every in (1, 10**9):
+        train(script, tmp_path / str(every), f"{flags} --target-every {every}")
+    (network, copied), (other_network, old) = networks(tmp_path / "1"), networks(tmp_path / str(10**9))
+    assert torch.equal(network, copied) and (other_network - old).abs().max() > 1e-3
+    assert not torch.allclose(network, other_network, atol=1e-4, rtol=0)
+
+
+def test_double_q_chooses_with_the_network_and_prices_with_the_target(monkeypatch, tmp_path):
+    calls = spy(monkeypatch, dqn_gaex_chain, "double_q_target")
+    train(dqn_gaex_chain, tmp_path, f"{CHAIN} --total-timesteps 200 --target-every 1000")
+    online, target = ({value for call in calls for value in call[column].flatten().tolist()} for column in (2, 3))
+    assert len({round(value, 5) for value in target}) <= 6 < len(online) / 5
+
+
+@pytest.mark.parametrize(
+    ("script", "flags"),
+    [(dqn_gaex, f"{DQN} --longest-hold 1 --epsilon-middle 1"), (dqn_gaex_chain, f"{CHAIN} --total-timesteps 200")],
+)
+def test_epsilon_decides_between_random_and_greedy_actions(side, monkeypatch, tmp_path, script, flags):
+    def always_zero(self, states):
+        return torch.zeros(len(states), dtype=int) if script is dqn_gaex else np.zeros(len(states), int)
+
+    monkeypatch.setattr(script.QNetwork, "greedy", always_zero)
+    taken = []
+    for epsilon in (0, 1):
+        train(script, tmp_path / str(epsilon), f"{flags} --epsilon-start {epsilon}")
+        taken.append(load_checkpoint(tmp_path / str(epsilon))["parts"]["replay"]["actions"].sum())
+    assert taken[0] == 0 and 70 < taken[1] < 130
