@@ -38,6 +38,49 @@ bool all_within(const Array<Number>& values, Number limit) {
     return !outside;
 }
 
+// The three below are each a few NumPy calls, which on one row would take half of a wrapper's time.
+
+// Each row's squared length, plus `tiny`.
+Array<float> squared_norms(const Array<float>& rows, float tiny) {
+    require(rows.ndim() == 2, "rows must have two axes");
+    const Size count = rows.shape(0), width = rows.shape(1);
+    Array<float> result(count);
+    const float* row = rows.data();
+    float* output = result.mutable_data();
+    for (Size n = 0; n < count; ++n, row += width) {
+        float sums[4] = {};  // apart, so that each addition need not wait for the last
+        Size i = 0;
+        for (; i + 4 <= width; i += 4)
+            for (Size lane = 0; lane < 4; ++lane) sums[lane] += row[i + lane] * row[i + lane];
+        for (; i < width; ++i) sums[0] += row[i] * row[i];
+        output[n] = (sums[0] + sums[1]) + (sums[2] + sums[3]) + tiny;
+    }
+    return result;
+}
+
+// 1 / sqrt(1 + familiarity / error^power) - average.
+Array<float> centred_rarity(const Array<float>& errors, float power, float familiarity, float average) {
+    const Size count = errors.size();
+    Array<float> result(count);
+    const float* input = errors.data();
+    float* output = result.mutable_data();
+    for (Size n = 0; n < count; ++n) output[n] = 1 / std::sqrt(1 + familiarity * std::pow(input[n], -power)) - average;
+    return result;
+}
+
+// The values times the factor, or None unless they are `count` finite numbers on one axis.
+py::object scaled_if_sound(const Array<float>& values, Size count, float factor) {
+    if (values.ndim() != 1 || values.size() != count) return py::none();
+    Array<float> result(count);
+    const float* input = values.data();
+    float* output = result.mutable_data();
+    for (Size n = 0; n < count; ++n) {
+        if (!std::isfinite(input[n])) return py::none();
+        output[n] = input[n] * factor;
+    }
+    return std::move(result);
+}
+
 // Folds rows, in place, into the mean and variance of each column over `seen` earlier rows. A value counts
 // as at most `furthest` deviations from the mean, unless its column's deviation is below `still`.
 template <class Number>
@@ -83,6 +126,9 @@ void bind_for(py::module_& module) {
 void bind_statistics(py::module_& module) {
     bind_for<float>(module);
     bind_for<double>(module);
+    module.def("squared_norms", &squared_norms);
+    module.def("centred_rarity", &centred_rarity);
+    module.def("scaled_if_sound", &scaled_if_sound);
 }
 
 }  // namespace gaex

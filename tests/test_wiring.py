@@ -98,6 +98,15 @@ def test_ppo_adds_the_bonus_and_bootstraps_from_the_right_states(counter, monkey
     assert len(calls) == 2 and load_checkpoint(tmp_path)["parts"]["bonus"]["taught"] == 128
 
 
+def test_ppos_values_learn_the_returns(counter, monkeypatch, tmp_path):
+    estimates, batches = spy(monkeypatch, ppo_gaex, "generalized_advantages"), []
+    monkeypatch.setattr(ppo_gaex, "make_update", lambda *_: lambda *batch: batches.append(batch) or torch.zeros(3))
+    train(ppo_gaex, tmp_path, f"{counter} {TINY_PPO} --minibatches 1 --total-timesteps 64")
+    (_, values, *_, advantages), (*_, given_advantages, returns) = estimates[0], batches[0]
+    assert sorted(given_advantages.tolist()) == sorted(advantages.ravel().tolist())
+    assert sorted(returns.tolist()) == sorted((advantages + values).ravel().tolist()) and values.any()
+
+
 def test_ppo_standardises_its_inputs(counter, tmp_path):
     train(ppo_gaex, tmp_path, f"{counter} {TINY_PPO} --total-timesteps 128")
     assert load_checkpoint(tmp_path)["parts"]["inputs"]["standardize"]["count"] == 128

@@ -94,17 +94,18 @@ class VecBonus(Payer, VecLayer):
         monitored = venv.env_is_wrapped(Monitor, 0)[0] or any(isinstance(layer, VecMonitor) for layer in layers(venv))
         VecLayer.__init__(self, venv if monitored else VecMonitor(venv))
         self._all = np.arange(self.num_envs)
-        self._ages, self._scores = np.zeros(self.num_envs, int), np.zeros(self.num_envs)
+        self._ages, self._scores = np.zeros(self.num_envs, int), [0.0] * self.num_envs
 
     def reset(self) -> VecEnvObs:
         if not self.frozen:
             refuse_learners_of_scores()
         observations = self.venv.reset()
-        self._begin(self._all, observations)
+        self._begin(self._all.tolist(), observations)
         return observations
 
-    def _begin(self, envs: np.ndarray, observations: VecEnvObs) -> None:
-        self._ages[envs], self._scores[envs] = 0, 0
+    def _begin(self, envs: list[int], observations: VecEnvObs) -> None:
+        for env in envs:
+            self._ages[env], self._scores[env] = 0, 0.0
         if self._tracker.whole_steps:
             self._tracker.begin(envs, self._read(observations, self.unwrapped.reset_infos, self._ages)[envs])
 
@@ -114,20 +115,19 @@ class VecBonus(Payer, VecLayer):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        ended, infos = np.flatnonzero(dones), list(infos)
+        ended, infos = dones.nonzero()[0].tolist(), list(infos)
         self._ages += 1
-        self._scores += rewards
         features = self._read(observations, infos, self._ages)
         for env in ended:
-            features[env] = self._read(infos[env]["terminal_observation"], [infos[env]], self._ages[[env]])[0]
-        bonuses = self._tracker.pay(self._all, self._actions, features)
-
-        paid = list(map(self._pay, rewards.tolist(), bonuses.tolist(), infos))
-        for info, score in zip(infos, self._scores.tolist(), strict=True):
-            info.setdefault("true_score", score)
+            features[env] = self._read(infos[env]["terminal_observation"], [infos[env]], self._ages[env : env + 1])
+        bonuses, paid = self._tracker.pay(self._all, self._actions, features).tolist(), rewards.tolist()
+        for env, info in enumerate(infos):
+            self._scores[env] += paid[env]
+            info.setdefault("true_score", self._scores[env])
+            paid[env] = self._pay(paid[env], bonuses[env], info)
         for env in ended:
             infos[env] = _guarded(infos[env])
-        if len(ended):
+        if ended:
             self._begin(ended, observations)
         return observations, np.array(paid, np.float32), dones, infos
 

@@ -159,16 +159,18 @@ class Bonus(Stateful):
     def score_encoded(self, codes: Any) -> Any:
         """The bonus [N] of codes from `record` or from a `Tracker`, as the core stands now. It changes nothing."""
         with self._lock:
-            novelty = self.novelty(codes)
-        if isinstance(codes, np.ndarray):
-            novelty = np.asarray(novelty, _FLOAT32)
-            if novelty.shape != codes.shape[:1] or not _kernels.all_within(novelty, LARGEST_FEATURE):
-                found = f"the shape {list(novelty.shape)}" if novelty.shape != codes.shape[:1] else novelty
-                raise InputError(
-                    f"{type(self).__name__}.novelty must return a finite number for each code, in the shape "
-                    f"[{len(codes)}]. It returned {found}."
-                )
-        return novelty if self.beta == 1 else novelty * self.beta
+            return self._bonus_of(codes) if isinstance(codes, np.ndarray) else self.novelty(codes) * self.beta
+
+    def _bonus_of(self, codes: np.ndarray) -> np.ndarray:
+        novelty = np.asarray(self.novelty(codes))
+        bonuses = _kernels.scaled_if_sound(novelty, len(codes), self.beta)
+        if bonuses is None:
+            found = novelty if novelty.shape == (len(codes),) else f"the shape {list(novelty.shape)}"
+            raise InputError(
+                f"{type(self).__name__}.novelty must return a finite number for each code, in the shape "
+                f"[{len(codes)}]. It returned {found}."
+            )
+        return bonuses
 
     def _lone_rows(self, features: ArrayLike) -> np.ndarray:
         if self.sees_steps:

@@ -67,7 +67,7 @@ class CellCount(Bonus):
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
         if self.state_action:
-            return _kernels.fingerprint(np.hstack((self.cells(rows[:, :-1]), _as_bytes(rows[:, -1:]))))
+            return _kernels.fingerprint(np.hstack((self.cells(rows[:, :-1].copy()), _as_bytes(rows[:, -1:]))))
         return _kernels.fingerprint(self.cells(rows))
 
     def rows_until_refit(self) -> int | None:
@@ -90,12 +90,14 @@ class CellCount(Bonus):
 
     def _learn_and_encode(self, rows: np.ndarray) -> np.ndarray:
         """Counts the rows and returns their keys. Refits fall on the same rows however these are batched."""
-        rest = rows
-        while (due := self.rows_until_refit()) is not None and due <= len(rest):
+        rest, due = rows, self.rows_until_refit()
+        if due is None:
+            return self._tally(rows)
+        while due is not None and due <= len(rest):
             self._tally(rest[:due])
             self.remember(rest[:due])
             self.refit()
-            rest = rest[due:]
+            rest, due = rest[due:], self.rows_until_refit()
         if due is not None:
             self.remember(rest)
         keys = self._tally(rest)
@@ -212,7 +214,7 @@ class SimHash(CellCount):
         self.standardizer = Standardizer(feature_dim, np.inf, still=1.0)
 
     def cells(self, states: np.ndarray) -> np.ndarray:
-        return self.planes(self.standardizer(np.ascontiguousarray(states)) if self.standardize else states)
+        return self.planes(self.standardizer(states) if self.standardize else states)
 
     def rows_until_refit(self) -> int | None:
         seen = self.first_rows.added

@@ -58,37 +58,37 @@ class Tracker(Stateful):
         Args:
             features: [N, D] of the states arrived at. Where an episode ended, those of its last state.
         """
-        bonus = self.bonus
-        if self.whole_steps:
-            return self._show(self._advance(envs, actions, features), np.asarray)
-        return bonus.encode(bonus.checked(features, bonus.feature_dim)) if self.frozen else bonus.record(features)
+        with self.bonus._lock:
+            return self._show(envs, actions, features, np.asarray)
 
     def pay(self, envs: ArrayLike, actions: ArrayLike, features: ArrayLike) -> np.ndarray:
         """`record`, but it returns the bonuses [N] that the steps earn now."""
-        if self.whole_steps:
-            return self._show(self._advance(envs, actions, features), self.bonus.score_encoded)
         with self.bonus._lock:
-            return self.bonus.score_encoded(self.record(envs, actions, features))
+            return self._show(envs, actions, features, self.bonus._bonus_of)
 
-    def _advance(self, envs: ArrayLike, actions: ArrayLike, features: ArrayLike) -> Steps:
-        envs, after = np.asarray(envs), self.bonus.checked(features, self.bonus.feature_dim)
+    def _show(
+        self, envs: ArrayLike, actions: ArrayLike, features: ArrayLike, finish: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        bonus = self.bonus
+        after = bonus.checked(features, bonus.feature_dim)
+        teaches = not (self.frozen or bonus.frozen)
+        if not self.whole_steps:
+            return finish(bonus._learn_and_encode(after) if teaches else bonus.encode(after))
+        steps = self._advance(np.asarray(envs), actions, after)
+        if teaches and bonus.learns_first:
+            bonus.learn_steps(steps)
+        result = finish(self._encode(steps, self.memory))
+        if teaches and not bonus.learns_first:
+            bonus.learn_steps(steps)
+        return result
+
+    def _advance(self, envs: np.ndarray, actions: ArrayLike, after: np.ndarray) -> Steps:
         if not self.begun[envs].all():
             raise ResetNeeded("A step came before its episode began: call reset(), or a Tracker's begin(), first")
         taken = np.reshape(actions, (len(envs), *(self._action_space.shape or ())))
         steps = Steps(envs, self.first[envs], self.before[envs].astype(after.dtype), taken, after)
         self.before[envs], self.first[envs] = after, False
         return steps
-
-    def _show(self, steps: Steps, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        bonus = self.bonus
-        teaches = not (self.frozen or bonus.frozen)
-        with bonus._lock:
-            if teaches and bonus.learns_first:
-                bonus.learn_steps(steps)
-            result = finish(self._encode(steps, self.memory))
-            if teaches and not bonus.learns_first:
-                bonus.learn_steps(steps)
-        return result
 
     def _encode(self, steps: Steps, memory: Any) -> np.ndarray:
         codes = np.asarray(self.bonus.encode_steps(steps, memory))

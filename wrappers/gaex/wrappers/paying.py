@@ -45,8 +45,12 @@ class Payer:
 
     def _pay(self, reward: Any, bonus: Any, info: dict[str, Any]) -> Any:
         """Reports both parts in `info`. Where bonuses are stacked, those below count as intrinsic too."""
-        below = info.get("intrinsic_reward", 0.0)
-        info.update(extrinsic_reward=info.get("extrinsic_reward", reward), intrinsic_reward=below + bonus)
+        if "intrinsic_reward" not in info:
+            info |= {"extrinsic_reward": reward, "intrinsic_reward": bonus}
+            return self.extrinsic_weight * reward + bonus
+        below = info["intrinsic_reward"]
+        info.setdefault("extrinsic_reward", reward - below)
+        info["intrinsic_reward"] = below + bonus
         return self.extrinsic_weight * (reward - below) + below + bonus
 
     def _relabel(self, compute_reward: Callable[..., Any], achieved_goal: Any, desired_goal: Any, infos: Any) -> Any:

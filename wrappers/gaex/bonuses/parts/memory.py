@@ -26,9 +26,12 @@ class Memory:
 
     def add(self, rows: np.ndarray, rng: np.random.Generator) -> None:
         self.rows = _able_to_hold(self.rows, rows)
-        places = np.arange(self.added, self.added + len(rows))
-        self._grow(self.added + len(rows))
-        self.added += len(rows)
+        first, self.added = self.added, self.added + len(rows)
+        self._grow()
+        if not self.forever and first % self.capacity + len(rows) <= self.capacity:
+            self.rows[first % self.capacity :][: len(rows)] = rows
+            return
+        places = np.arange(first, self.added)
         if self.forever and self.added > self.capacity:
             # Reservoir sampling: the nth row draws one of n places, and is kept if that place exists.
             drawn = (rng.random(len(rows)) * (places + 1)).astype(int)
@@ -37,10 +40,10 @@ class Memory:
             places, rows = places[kept], rows[kept]
         self.rows[places % self.capacity] = rows
 
-    def _grow(self, needed: int) -> None:
-        if len(self.rows) < min(needed, self.capacity):
-            larger = np.zeros((min(2 * needed, self.capacity), self.rows.shape[1]), self.rows.dtype)
-            larger[: len(self)] = self.rows[: len(self)]
+    def _grow(self) -> None:
+        if len(self.rows) < len(self):
+            larger = np.zeros((min(2 * self.added, self.capacity), self.rows.shape[1]), self.rows.dtype)
+            larger[: len(self.rows)] = self.rows
             self.rows = larger
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -66,8 +69,8 @@ class Blocks(Stateful):
     def completed_by(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Takes in the rows and yields each block that they fill. A block is valid until the next."""
         self.rows = _able_to_hold(self.rows, rows)
-        size = len(self.rows)
-        while (room := size - self.filled) <= len(rows):
+        while self.filled + len(rows) >= len(self.rows):
+            room = len(self.rows) - self.filled
             self.rows[self.filled :] = rows[:room]
             yield self.rows
             rows, self.filled = rows[room:], 0

@@ -98,4 +98,6 @@ class PseudoCount(Stateful):
         # The floor on the variance keeps the power at 1 or less, and so within float32.
         power = 0.5 / math.sqrt(max(self.variance, 0.25))
         familiarity = self.visits / self.HORIZON * math.exp(power * self.mean)
+        if isinstance(errors, np.ndarray):
+            return _kernels.centred_rarity(errors, power, familiarity, self.average)
         return (1 + familiarity * errors**-power) ** -0.5 - self.average

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gaex import _kernels
 from gaex._core.checks import require_count
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.parts.memory import Blocks, Memory
@@ -21,7 +22,8 @@ def namespace(array: Any) -> Any:
 
 
 def squared_norms(rows: Any) -> Any:
-    return namespace(rows).linalg.vecdot(rows, rows) + TINY
+    """[N] from [N, width], which is a NumPy array or a torch tensor."""
+    return _kernels.squared_norms(rows, TINY) if isinstance(rows, np.ndarray) else rows.square().sum(1) + TINY
 
 
 def lifelong_memory(width: int, dtype: type = np.float32) -> Memory:

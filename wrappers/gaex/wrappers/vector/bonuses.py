@@ -29,7 +29,7 @@ class AddBonus(Payer, StepWrapper):
         return observations
 
     def _earn(self, actions: Any, features: np.ndarray) -> np.ndarray:
-        if not np.count_nonzero(self.restarting):
+        if self.same_step or not np.count_nonzero(self.restarting):
             return self._tracker.pay(self._all, actions, features).astype(np.float64)
         bonuses, real = np.zeros(self.num_envs), ~self.restarting
         if real.any():
@@ -40,8 +40,8 @@ class AddBonus(Payer, StepWrapper):
     def after_step(self, actions: Any, step: Step, ended: np.ndarray) -> Step:
         observations, rewards, terminated, truncated, info = step
         bonuses = self._earn(actions, self._read.arrived(step, ended))
-        for key in _REPORTED:
-            if key in info.get("final_info", ()):  # from our wrappers inside the sub-environments
+        for key in _REPORTED if "final_info" in info else ():
+            if key in info["final_info"]:  # from our wrappers further in
                 info[key] = np.where(ended, info["final_info"][key], info.get(key, 0.0))
         self._scores += rewards
         info.setdefault("true_score", self._scores.copy())

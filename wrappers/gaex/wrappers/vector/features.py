@@ -64,7 +64,7 @@ class VectorReader(FeatureReader):
         if self.flatten is None:
             return arrived(info, "features", ended)
         rows = self.flatten(observations)
-        if "final_obs" in info and ended.any():
+        if "final_obs" in info and np.count_nonzero(ended):
             rows = rows.copy()
             rows[ended] = self.flatten(final_observations(info, ended, self._space))
         return rows

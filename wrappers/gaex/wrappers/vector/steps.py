@@ -134,7 +134,8 @@ class StepWrapper(VectorWrapper):
     def _finish(self, actions: Any, step: Step) -> Step:
         ended = step[2] | step[3]
         self.ages += 1
-        self.ages[self.restarting] = 0
+        if self._next_step:
+            self.ages[self.restarting] = 0
         step = self.after_step(actions, step, ended)
         if self.same_step:
             self.ages[ended] = 0
