@@ -39,8 +39,9 @@ def board_steps(folder, tag):
     "more", ["", "--bonus simhash", "--preset paper --learning-starts 500", "--env-id CartPole-v1"]
 )
 def test_an_extended_run_is_bit_identical_to_an_unbroken_one(tmp_path, more):
-    train(dqn_gaex_chain, tmp_path / "whole", f"{CHAIN} {more} --total-timesteps 3000")
-    train(dqn_gaex_chain, tmp_path / "parts", f"{CHAIN} {more} --total-timesteps 300")
+    flags = f"{more} --buffer-size 900 --log-every 100" if "--env-id" in more else f"{CHAIN} {more}"
+    train(dqn_gaex_chain, tmp_path / "whole", f"{flags} --total-timesteps 3000")
+    train(dqn_gaex_chain, tmp_path / "parts", f"{flags} --total-timesteps 300")
     for total in (1700, 3000, 3000):
         train(dqn_gaex_chain, tmp_path / "parts", f"--resume --total-timesteps {total}")
     assert episodes(tmp_path / "whole") == episodes(tmp_path / "parts")

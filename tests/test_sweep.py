@@ -43,9 +43,8 @@ def test_lists_are_axes_and_variants_add_runs(tmp_path):
         (bonus, seed, size) for bonus, size in (("gaex", 128), ("none", 128), ("simhash", 300)) for seed in (1, 2)
     ]
     assert jobs[-1].settings["bonus_options"] == ("bits=8",) and len({job.folder for job in jobs}) == 6
-    assert all(
-        job.folder.parents[1] == tmp_path / "out" for job in plan_of(tmp_path, GRID + 'env_id = "../../a:b-v0"').jobs
-    )
+    odd_name = GRID.replace("chain_length = 12", 'env_id = "../../a:b-v0"')
+    assert all(job.folder.parents[1] == tmp_path / "out" for job in plan_of(tmp_path, odd_name).jobs)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ class Bonus(Stateful):
             return self._bonus_of(codes) if isinstance(codes, np.ndarray) else self.novelty(codes) * self.beta
 
     def _bonus_of(self, codes: np.ndarray) -> np.ndarray:
-        novelty = np.asarray(self.novelty(codes))
+        novelty = np.asarray(self.novelty(codes), _FLOAT32)
         bonuses = _kernels.scaled_if_sound(novelty, len(codes), self.beta)
         if bonuses is None:
             found = novelty if novelty.shape == (len(codes),) else f"the shape {list(novelty.shape)}"

@@ -89,7 +89,7 @@ class RunArgs:
     def _refuse_idle_flags(self) -> None:
         usual = self.defaults(self)
         for name, purpose in self.idle_flags().items():
-            if getattr(self, name) != getattr(usual, name):
+            if getattr(self, name) not in (getattr(usual, name), getattr(type(self), name)):
                 raise InputError(f"--{name.replace('_', '-')} is for {purpose}, and would do nothing in this run")
 
     def _stored_config(self) -> dict[str, Any] | None:
