@@ -87,6 +87,7 @@ def test_a_column_of_notes_survives(original, run):
     ("change", "words"),
     [
         (lambda rows: saved_again(rows, "utf-16"), "UTF-8"),
+        (lambda rows: saved_again([*rows[:-1], ["2.400", *rows[-1][1:]]], delimiter=";"), "'2.400' as its step"),
         (lambda rows: saved_again(rows[1:]), "column named 'step'"),
         (lambda rows: saved_again([*rows, ["mean", "3"]]), "row 122 has 'mean' as its step"),
     ],

@@ -36,9 +36,13 @@ def read_table(path: Path, numeric: Sequence[str], required: Sequence[str]) -> p
     table = table[(table[ours] != "").any(axis=1)]
     for name in ours:
         may_be_unknown = table[name].str.lower().isin(("nan",) if name in required else ("nan", ""))
-        wrong = table[name][numbers(table[name]).isna() & ~may_be_unknown]
+        values = numbers(table[name])
+        # A step with a fraction has had a thousands separator read as a decimal point.
+        wrong = table[name][values % 1 != 0 if name == "step" else values.isna() & ~may_be_unknown]
         if len(wrong):
-            raise InputError(f"{path}: row {wrong.index[0] + 2} has {wrong.iloc[0]!r} as its {name}, not a number")
+            raise InputError(
+                f"{path}: row {wrong.index[0] + 2} has {wrong.iloc[0]!r} as its {name}, not a plain number"
+            )
     return table
 
 
