@@ -48,12 +48,12 @@ def play_randomly(env_id: str, bonus: str, steps: int, seed: int) -> Play:
     if "cell" not in env.reset(seed=seed)[1]:
         known = ", ".join([*POSITION_IN_RAM, "SuperMarioBros", "Chain-N", "MiniGrid-..."])
         raise InputError(f"The true states of {env_id} are not known. They are for: {known}.")
-    read = reader_of(env)
-    play = Play(np.empty((steps, read.width), np.float32), np.empty((steps, 3), np.int16))
+    reader = reader_of(env)
+    play = Play(np.empty((steps, reader.width), np.float32), np.empty((steps, 3), np.int16))
     actions = np.random.default_rng(seed).integers(env.action_space.n, size=steps).tolist()  # type: ignore[attr-defined]
     for step in trange(steps, desc=env_id, leave=False, disable=None):
         observation, _, terminated, truncated, info = env.step(actions[step])
-        play.features[step], play.cells[step] = read(observation, info)[0], info["cell"]
+        play.features[step], play.cells[step] = reader.read(observation, info)[0], info["cell"]
         if terminated or truncated:
             env.reset(seed=layout)
     return play

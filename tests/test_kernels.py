@@ -147,11 +147,11 @@ def test_simhash_codes(rng):
     for count, width, bits in [(70, 148, 256), (3, 5, 1000), *rng.integers(1, 100, (15, 3))]:
         planes, rows = Planes(int(width), int(bits), 1.0, rng), gaussian(rng, count, width)
         sides = rows.astype(float) @ planes.normals + planes.offsets
-        codes = planes(rows)
+        codes = planes.sides(rows)
         clear = np.abs(sides) > 1e-4
         np.testing.assert_array_equal(np.unpackbits(codes, axis=1, bitorder="little")[clear], sides[clear] > 0)
         assert clear[:, :bits].mean() > 0.99
-        np.testing.assert_array_equal(codes, np.concatenate([planes(row[None]) for row in rows]))
+        np.testing.assert_array_equal(codes, np.concatenate([planes.sides(row[None]) for row in rows]))
 
 
 def test_every_bit_of_a_code_changes_its_key():

@@ -179,9 +179,10 @@ class Bonus(Stateful):
 
     def checked(self, features: ArrayLike, width: int) -> np.ndarray:
         """The features as rows [N, width] of finite floats, or an InputError."""
-        rows = np.asarray(features, order="C")
-        if rows.dtype != _FLOAT32:
-            rows = rows.astype(np.float64 if self.wide and rows.itemsize >= 4 else np.float32, copy=False)
+        rows = np.ascontiguousarray(features)
+        if rows.dtype is not _FLOAT32:
+            is_wide = self.wide and rows.itemsize >= 4 and rows.dtype != _FLOAT32
+            rows = rows.astype(np.float64 if is_wide else np.float32, copy=False)
         if rows.ndim != 2 or rows.shape[1] != width:
             raise InputError(
                 f"{type(self).__name__} takes features of shape [N, {width}], not {list(rows.shape)}. A single "

@@ -166,7 +166,7 @@ class Planes:
         self.normals[:, :bits] = rng.standard_normal((width, bits), np.float32)
         self.offsets[:bits] = spread * rng.standard_normal(bits)
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def sides(self, rows: np.ndarray) -> np.ndarray:
         return _kernels.simhash(rows, self.normals, self.offsets)
 
     def state_dict(self) -> dict[str, Any]:
@@ -214,7 +214,7 @@ class SimHash(CellCount):
         self.standardizer = Standardizer(feature_dim, np.inf, still=1.0)
 
     def cells(self, states: np.ndarray) -> np.ndarray:
-        return self.planes(self.standardizer(states) if self.standardize else states)
+        return self.planes.sides(self.standardizer(states) if self.standardize else states)
 
     def rows_until_refit(self) -> int | None:
         seen = self.first_rows.added

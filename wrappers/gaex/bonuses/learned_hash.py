@@ -105,7 +105,7 @@ class LearnedHash(CellCount):
     def cells(self, states: np.ndarray) -> np.ndarray:
         images = as_images(np.ascontiguousarray(states), self.device)
         code = torch.cat([self.autoencoder.encoder(chunk) for chunk in images.split(256)])
-        return self.planes((2 * code.round() - 1).numpy(force=True))
+        return self.planes.sides((2 * code.round() - 1).numpy(force=True))
 
     def rows_until_refit(self) -> int:
         since = self.memory.added - self.first_training

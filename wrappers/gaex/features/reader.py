@@ -15,9 +15,9 @@ class FeatureReader:
         self.flatten = Flattener(observation_space) if feature_dim is None else None
         self.width: int = self.flatten.width if self.flatten else feature_dim or 0
 
-    def __call__(self, observations: Any, info: dict[str, Any]) -> np.ndarray:
+    def read(self, observations: Any, info: dict[str, Any]) -> np.ndarray:
         """[N, width] from one observation or a batch."""
-        if self.flatten:
+        if self.flatten is not None:
             return self.flatten(observations)
         features = np.asarray(info["features"])
         return features.reshape(-1, features.shape[-1])

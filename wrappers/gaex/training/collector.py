@@ -50,14 +50,14 @@ class Collector:
     def __init__(self, envs: VectorEnv) -> None:
         if autoreset_mode(envs) != AutoresetMode.SAME_STEP:
             raise InputError("A Collector needs environments with autoreset_mode=AutoresetMode.SAME_STEP")
-        self._envs, self._read, self._all = envs, VectorReader(envs), np.arange(envs.num_envs)
-        self.feature_dim = self._read.width
+        self._envs, self._reader, self._all = envs, VectorReader(envs), np.arange(envs.num_envs)
+        self.feature_dim = self._reader.width
         """The width of the features, for the bonus."""
         self._no_starts = Starts(self._all[:0], np.zeros((0, self.feature_dim), np.float32))
 
     def reset(self, seed: int) -> Starts:
         self.observations, info = self._envs.reset(seed=seed)
-        return Starts(self._all, self._read(self.observations, info))
+        return Starts(self._all, self._reader.read(self.observations, info))
 
     def send(self, actions: np.ndarray) -> None:
         """Starts a step. Emulators run from here until `recv`."""
@@ -75,7 +75,7 @@ class Collector:
         ended, finals, starts = terminated | truncated, None, self._no_starts
         if ended.any():
             finals = final_observations(info, ended, self._envs.single_observation_space)
-            starts = Starts(self._all[ended], self._read(self.observations, info)[ended])
+            starts = Starts(self._all[ended], self._reader.read(self.observations, info)[ended])
         return Outcome(
             envs=self._all,
             actions=actions,
@@ -84,7 +84,7 @@ class Collector:
             truncated=truncated,
             ended=ended,
             life_lost=info.get("life_lost", False),
-            features=self._read.arrived(step, ended),
+            features=self._reader.arrived(step, ended),
             final_observations=finals,
             starts=starts,
             info=info,

@@ -41,10 +41,12 @@ class Player:
         if not isinstance(env.action_space, gym.spaces.Discrete):
             raise InputError(f"DQN needs discrete actions, not {env.action_space}. Use ppo_gaex.py.")
         self.env, self.action_count = env, int(env.action_space.n)
-        self._flatten, self._read = Flattener(env.observation_space), reader_of(env)
-        self.state_dim, self.feature_dim = self._flatten.width, self._read.width
+        self._flatten, self._reader = Flattener(env.observation_space), reader_of(env)
+        self.state_dim, self.feature_dim = self._flatten.width, self._reader.width
         self.example_state = np.zeros(self.state_dim, np.float32)
-        self.example_mark = np.zeros(self.feature_dim, self._read.flatten.dtype if self._read.flatten else np.float64)
+        self.example_mark = np.zeros(
+            self.feature_dim, self._reader.flatten.dtype if self._reader.flatten else np.float64
+        )
         self._has_time_limit = env.spec is not None and env.spec.max_episode_steps is not None
 
     def states(self, observation: object) -> np.ndarray:
@@ -72,7 +74,7 @@ class Player:
         for _ in range(count):
             # A seed from the run's generator makes the episode after a resume the same one.
             observation, info = self.env.reset(seed=int(rng.integers(2**31)))
-            states, marks = [self.states(observation)], [self._read(observation, info).copy()]
+            states, marks = [self.states(observation)], [self._reader.read(observation, info).copy()]
             actions, rewards, cells = [], [], []
             terminated = truncated = cut = False
             while not (terminated or truncated or cut):
@@ -81,7 +83,7 @@ class Player:
                     legal_actions(self.env.action_space, action).item()
                 )
                 states.append(self.states(observation))
-                marks.append(self._read(observation, info).copy())
+                marks.append(self._reader.read(observation, info).copy())
                 actions.append(action.item())
                 rewards.append(float(reward))
                 cells += [info["cell"]] if "cell" in info else []

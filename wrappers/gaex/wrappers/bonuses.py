@@ -37,8 +37,8 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(
             self, core=core, extrinsic_weight=extrinsic_weight, frozen=frozen, _disable_deepcopy=True
         )
-        self._read = reader_of(env)
-        self._take(core, extrinsic_weight, frozen, self._read.width, 1, env.action_space)
+        self._reader = reader_of(env)
+        self._take(core, extrinsic_weight, frozen, self._reader.width, 1, env.action_space)
         gym.Wrapper.__init__(self, env if declared(env, "keeps_score") else KeepScore(env))
         self.bonuses_stacked = 1 + (declared(env, "bonuses_stacked") or 0)
         if compute_reward := declared(env, "compute_reward"):
@@ -60,12 +60,12 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
                 raise InputError(PRIVATE_COPIES)
         observation, info = self.env.reset(seed=seed, options=options)
         if self._tracker.whole_steps:
-            self._tracker.begin(_ONLY_ENV, self._read(observation, info))
+            self._tracker.begin(_ONLY_ENV, self._reader.read(observation, info))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        bonus = self._tracker.pay(_ONLY_ENV, action, self._read(observation, info)).item()
+        bonus = self._tracker.pay(_ONLY_ENV, action, self._reader.read(observation, info)).item()
         return observation, self._pay(float(reward), bonus, info), terminated, truncated, info
 
 

@@ -75,9 +75,8 @@ class KeepScore(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
         observation, reward, terminated, truncated, plain_info = self.env.step(action)
         self._score += float(reward)
-        self._length += 1
         info = ScoredInfo(plain_info, true_score=self._score)
-        info.length = self._length
+        info.length = self._length = self._length + 1
         if terminated or truncated or (self._time_limit is not None and self._is_cut_outside()):
             self._end(info)
         return observation, reward, terminated, truncated, info

@@ -19,13 +19,13 @@ class AddBonus(Payer, StepWrapper):
 
     def __init__(self, env: VectorEnv, core: Bonus, *, extrinsic_weight: float = 1.0, frozen: bool = False) -> None:
         StepWrapper.__init__(self, env)
-        self._read, self._all, self._scores = VectorReader(env), np.arange(env.num_envs), np.zeros(env.num_envs)
-        self._take(core, extrinsic_weight, frozen, self._read.width, env.num_envs, env.single_action_space)
+        self._reader, self._all, self._scores = VectorReader(env), np.arange(env.num_envs), np.zeros(env.num_envs)
+        self._take(core, extrinsic_weight, frozen, self._reader.width, env.num_envs, env.single_action_space)
 
     def after_reset(self, observations: Any, info: dict[str, Any], which: np.ndarray) -> Any:
         self._scores[which] = 0
         if self._tracker.whole_steps:
-            self._tracker.begin(self._all[which], self._read(observations, info)[which])
+            self._tracker.begin(self._all[which], self._reader.read(observations, info)[which])
         return observations
 
     def _earn(self, actions: Any, features: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class AddBonus(Payer, StepWrapper):
 
     def after_step(self, actions: Any, step: Step, ended: np.ndarray) -> Step:
         observations, rewards, terminated, truncated, info = step
-        bonuses = self._earn(actions, self._read.arrived(step, ended))
+        bonuses = self._earn(actions, self._reader.arrived(step, ended))
         for key in _REPORTED if "final_info" in info else ():
             if key in info["final_info"]:  # from our wrappers further in
                 info[key] = np.where(ended, info["final_info"][key], info.get(key, 0.0))
