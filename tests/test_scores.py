@@ -9,6 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO
 from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
+from stable_baselines3.common.atari_wrappers import ClipRewardEnv
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -104,6 +105,14 @@ def test_action_masks_pass_through():
 def test_a_learner_of_scores_is_refused(route):
     with pytest.raises(gaex.InputError, match="ARS learns from the logged score"):
         ARS("LinearPolicy", ROUTES[route]()).learn(10)
+
+
+def test_sign_clipping_outside_the_bonus_is_refused():
+    with pytest.raises(gaex.InputError, match="ClipRewardEnv"):
+        make_vec_env(lambda: paid(car()), wrapper_class=ClipRewardEnv).reset()
+    inside = paid(ClipRewardEnv(car()))
+    inside.reset()
+    assert inside.step(0)[1] == -0.75
 
 
 class Reach(gym.Env):

@@ -199,6 +199,11 @@ def test_only_legal_actions_are_sent(tmp_path, register, script, actions):
     assert len(rows) > 5 and len(evaluate(tmp_path, 2)) == 2
 
 
+def test_the_chain_script_refuses_observations_that_it_would_merge(tmp_path, register):
+    with pytest.raises(gaex.InputError, match="would round"):
+        train(dqn_gaex_chain, tmp_path, register(spaces.Box(1e7, 1e7 + 0.4, (2,), np.float64)))
+
+
 @pytest.mark.parametrize("script", [dqn_gaex_chain, ppo_gaex])
 @pytest.mark.parametrize("actions", [spaces.MultiDiscrete([2, 2]), spaces.MultiBinary(2), spaces.Dict(a=IMAGE)])
 def test_other_actions_are_refused_by_name(tmp_path, register, script, actions):

@@ -14,7 +14,7 @@ from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import find_bonus
 from gaex.features.extractors import IMAGE_EXTRACTORS
 from gaex.features.flattening import Flattener, has_image
-from gaex.wrappers.hosts import refuse_learners_of_scores
+from gaex.wrappers.hosts import refuse_hosts_that_lose_the_bonus
 from gaex.wrappers.paying import Payer
 from gaex.wrappers.sb3_layer import VecLayer, layers
 from gaex.wrappers.scores import ScoredInfo
@@ -98,7 +98,7 @@ class VecBonus(Payer, VecLayer):
 
     def reset(self) -> VecEnvObs:
         if not self.frozen:
-            refuse_learners_of_scores()
+            refuse_hosts_that_lose_the_bonus()
         observations = self.venv.reset()
         self._begin(self._all.tolist(), observations)
         return observations

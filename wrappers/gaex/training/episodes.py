@@ -14,6 +14,7 @@ from gaex.training.actions import legal_actions
 from gaex.wrappers.features import reader_of
 
 Policy = Callable[[np.ndarray], np.ndarray]  # states to greedy actions
+_MOST_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,14 @@ class Player:
 
     def states(self, observation: object) -> np.ndarray:
         """[1, width] as the network takes it."""
-        return self._flatten(observation).astype(np.float32)
+        row = self._flatten(observation)
+        state = row.astype(np.float32)
+        if row.itemsize == 8 and np.abs(row - state).max() > _MOST_ROUNDING:
+            raise InputError(
+                f"The network would round an observation of {np.abs(row).max():.10g}, and confuse it with others. "
+                "Subtract its offset in the environment, or use ppo_gaex.py, which standardises its inputs."
+            )
+        return state
 
     def features(self, marks: np.ndarray) -> np.ndarray:
         return marks

@@ -15,7 +15,7 @@ from gaex._core.checks import InputError
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import BONUSES
 from gaex.wrappers.features import declared, reader_of
-from gaex.wrappers.hosts import PRIVATE_COPIES, Callers, refuse_learners_of_scores
+from gaex.wrappers.hosts import PRIVATE_COPIES, Callers, refuse_hosts_that_lose_the_bonus
 from gaex.wrappers.paying import Payer
 from gaex.wrappers.scores import KeepScore
 
@@ -55,7 +55,7 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         if not self.frozen:
-            refuse_learners_of_scores()
+            refuse_hosts_that_lose_the_bonus()
             if self.bonus._process != os.getpid() and self.bonus.learns and Callers().in_worker:
                 raise InputError(PRIVATE_COPIES)
         observation, info = self.env.reset(seed=seed, options=options)

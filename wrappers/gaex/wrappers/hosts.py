@@ -22,9 +22,12 @@ class Callers:
 
     def __init__(self) -> None:
         self._frames: dict[str, FrameType] = {}
+        self._resetting: list[Any] = []
         frame: FrameType | None = sys._getframe(2)
         while frame is not None:
             self._frames.setdefault(frame.f_code.co_qualname, frame)
+            if frame.f_code.co_name == "reset":
+                self._resetting.append(frame.f_locals.get("self"))
             frame = frame.f_back
 
     def include(self, *names: str) -> bool:
@@ -33,6 +36,13 @@ class Callers:
     def variable(self, function: str, name: str = "self") -> Any:
         """A local variable of that function, or None if it is not running."""
         return self._frames[function].f_locals.get(name) if function in self._frames else None
+
+    def resetting(self, kind: type) -> Any:
+        """The nearest wrapper of this kind that is being reset, or None."""
+        for wrapper in self._resetting:
+            if isinstance(wrapper, kind):
+                return wrapper
+        return None
 
     @property
     def in_sb3_worker(self) -> bool:
@@ -57,9 +67,19 @@ class Callers:
         return self.variable("SyncVectorEnv.__init__") or self.variable("DummyVecEnv.__init__")
 
 
-def refuse_learners_of_scores() -> None:
-    if "sb3_contrib" in sys.modules and Callers().include("ARS.learn"):
+def refuse_hosts_that_lose_the_bonus() -> None:
+    """Call it during a reset."""
+    if "stable_baselines3" not in sys.modules:
+        return
+    callers = Callers()
+    if callers.include("ARS.learn"):
         raise InputError(
             "ARS learns from the logged score of each game, which has no bonus in it. Use a learner that reads "
             "the reward of each step, such as PPO, TRPO or SAC."
+        )
+    atari_wrappers = sys.modules.get("stable_baselines3.common.atari_wrappers")
+    if atari_wrappers is not None and callers.resetting(atari_wrappers.ClipRewardEnv) is not None:
+        raise InputError(
+            "ClipRewardEnv, which is part of AtariWrapper, would turn every bonus into 1 or -1. Put the bonus outside "
+            "it, as in VecBonus(VecFrameStack(make_atari_env(...), 4))."
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 
 from gaex.wrappers.hosts import Callers
 
@@ -67,9 +68,9 @@ class KeepScore(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if self._report is not None or "stable_baselines3" in sys.modules:
             callers = Callers()
             # Gymnasium's counter refuses an info that already has a report. It will write one, which is corrected.
-            counted_outside = isinstance(callers.variable("RecordEpisodeStatistics.reset"), gym.Wrapper)
+            counted_outside = callers.resetting(RecordEpisodeStatistics) is not None
             self._reports = (self._report is not None or callers.under_sb3) and not counted_outside
-            self._time_limit = callers.variable("TimeLimit.reset")
+            self._time_limit = callers.resetting(TimeLimit)
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
