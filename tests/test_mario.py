@@ -133,8 +133,16 @@ def test_a_longer_frame_skip_is_two_short_steps():
     assert reward > 0
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A job that a shell has put in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("then", ["reset", "recv"])
-def test_the_vector_recovers_from_ctrl_c_in_a_step(then, monkeypatch):
+def test_the_vector_recovers_from_ctrl_c_in_a_step(then, monkeypatch, ctrl_c_raises):
     games = gaex.vector.make_mario("SuperMarioBros-1-1", 2)
     envs, pipe = gaex.vector.AbstractState(games), games.workers.parent_pipes[1]
     envs.reset(seed=0)
