@@ -222,6 +222,13 @@ def test_an_image_with_a_vector_in_a_script(tmp_path, register, flags, width, ch
     assert ("beside.weight" in parts["network"]) == (channels == 3)
 
 
+@pytest.mark.parametrize("in_a_dict", [False, True])
+def test_the_plain_view_takes_a_large_grid_of_bytes_as_an_image(tmp_path, register, in_a_dict):
+    grid = spaces.Box(0, 1, (50, 50), np.uint8)
+    train(ppo_gaex, tmp_path, f"{register(spaces.Dict(grid=grid) if in_a_dict else grid)} {TINY_PPO} --plain-view")
+    assert load_checkpoint(tmp_path)["parts"]["bonus"]["settings"]["feature_dim"] == 148
+
+
 def test_ppo_learns_from_the_vector_beside_an_image(tmp_path, register):
     class Cue(Noise):
         def reset(self, **options):

@@ -90,6 +90,15 @@ def test_a_run_that_saw_part_of_its_observations_keeps_its_view(tmp_path):
     assert read_config(run)["plain_view"] and load_checkpoint(run)["parts"]["bonus"]["settings"]["feature_dim"] == 3
 
 
+def test_flags_that_version_1_misread_or_dropped_keep_their_effect(tmp_path):
+    run = shutil.copytree(STORED / "1/pairs-on-the-chain", tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    (run / "config.json").write_text(json.dumps(config | {"bonus_options": ["state_action=no"]}))
+    assert len(train(dqn_gaex_chain, run, "--resume --total-timesteps 132")) == 11
+    (run / "config.json").write_text(json.dumps(config | {"bonus": "mine:Subclass", "recipe": "paper"}))
+    assert read_config(run)["recipe"] == "default"
+
+
 def test_an_edited_beta_is_refused_in_version_1(tmp_path):
     run = shutil.copytree(STORED / "1/run", tmp_path / "run")
     (run / "config.json").write_text((run / "config.json").read_text().replace('"beta": null', '"beta": 9'))

@@ -1,6 +1,7 @@
 """A run's config.json."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,17 @@ def _before_version_3(env_id: str) -> dict[str, Any]:
     return {"features": None, "plain_view": not hides_nothing}
 
 
+def _as_it_acted(config: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, "no" turned an option on, and the GAN's flags did not reach a user's subclass."""
+    config, bonus = dict(config), config.get("bonus", "")
+    if "bonus_options" in config:
+        misread = re.compile(r"(?i)(\s*state[-_]action\s*=)\s*(no|off|n)\s*$")
+        config["bonus_options"] = [misread.sub(r"\1true", option) for option in config["bonus_options"]]
+    if "recipe" in config and ":" in bonus and not bonus.endswith(":GAEX"):
+        config |= {"recipe": "default", "discriminator_every": None, "generator_every": None}
+    return config
+
+
 def read_config(folder: str | Path) -> dict[str, Any]:
     """The settings of a run of any version, with all of today's flags."""
     path = Path(folder) / CONFIG
@@ -59,7 +71,7 @@ def read_config(folder: str | Path) -> dict[str, Any]:
     if version < 2:
         config = _BEFORE_VERSION_2.get(config.get("script"), {}) | config
     if version < 3:
-        config = _before_version_3(env_id) | config
+        config = _before_version_3(env_id) | _as_it_acted(config)
     return config
 
 

@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from gaex._core.checks import InputError
@@ -19,11 +20,19 @@ from gaex.wrappers import features as single_features
 from gaex.wrappers.vector import features as vector_features
 
 
+def _as_pixels(space: gym.Space) -> gym.Space:
+    is_bytes = isinstance(space, gym.spaces.Box) and space.dtype == np.uint8
+    return gym.spaces.Box(0, 255, space.shape, np.uint8) if is_bytes else space
+
+
 def _plain_view(env: gym.Env) -> gym.Env:
-    """Keeps a Dict's image, or without one, its numbers."""
-    if not isinstance(env.observation_space, gym.spaces.Dict):
+    """Keeps a Dict's image, or without one, its numbers. Any large uint8 array is an image, whatever its top."""
+    space, env = env.observation_space, gym.Wrapper(env)
+    if not isinstance(space, gym.spaces.Dict):
+        env.observation_space = _as_pixels(space)
         return env
-    entries = env.observation_space.items()
+    entries = [(key, _as_pixels(part)) for key, part in space.items()]
+    env.observation_space = gym.spaces.Dict(entries)
     images = [key for key, space in entries if Part((), space).is_image]
     nested = gym.spaces.Dict | gym.spaces.Tuple
     numbers = [key for key, space in entries if space.shape is not None or isinstance(space, nested)]
