@@ -1,6 +1,6 @@
 """PPO with an exploration bonus, for pixels or vectors and for discrete or continuous actions.
 
-python agents/ppo_gaex.py --env-id MiniGrid-DoorKey-8x8-v0
+python agents/ppo_gaex.py --env-id MiniGrid-KeyCorridorS3R3-v0 --envpool
 python agents/ppo_gaex.py --env-id Venture
 """
 
@@ -26,14 +26,17 @@ from gaex.training import (
     CountOrZero,
     EnvCount,
     Fraction,
-    GameArgs,
+    GridArgs,
+    GridTrunk,
     InputError,
     NatureTrunk,
     PolicyInputs,
+    RewardScaler,
     Run,
     fast_bfloat16,
     generalized_advantages,
     is_console,
+    is_grid,
     launch,
     legal_actions,
     make_optimizer,
@@ -46,21 +49,21 @@ from gaex.training import (
 
 
 @dataclass
-class Args(GameArgs):
+class Args(GridArgs):
     """PPO with an exploration bonus, for pixels or vectors and for discrete or continuous actions."""
 
     env_id: str = "CartPole-v1"
     """a Gymnasium id, an Atari game or SuperMarioBros"""
     total_timesteps: CountOrZero = 500_000
-    """agent steps to train for (10M on Atari and Mario)"""
+    """agent steps to train for (1M on MiniGrid, 10M on Atari and Mario)"""
     num_envs: EnvCount = 16
-    """environments played at once"""
+    """environments played at once (64 on MiniGrid)"""
     num_steps: Count = 128
-    """steps in each environment between updates"""
+    """steps in each environment between updates (64 on MiniGrid)"""
     minibatches: Count = 8
     """gradient steps in an epoch (4 on Atari and Mario)"""
     epochs: Count = 4
-    """passes over each rollout"""
+    """passes over each rollout (3 on MiniGrid)"""
     learning_rate: Amount = 1e-3
     """Adam's step size (2.5e-4 on Atari and Mario)"""
     gamma: Fraction = 0.99
@@ -70,15 +73,17 @@ class Args(GameArgs):
     clip_range: Amount = 0.2
     """how far the probability ratio may move (0.1 on Atari and Mario)"""
     entropy_weight: Amount = 0.01
-    """the weight of the policy's entropy in the loss"""
+    """the weight of the policy's entropy in the loss (0.03 on MiniGrid)"""
     value_weight: Amount = 0.5
     """the weight of the value's error in the loss"""
     max_grad_norm: Amount = 0.5
     """gradients are scaled down to this norm"""
+    scale_rewards: bool = True
+    """measure the task's rewards against the largest so far, and scale returns to about 1 (off on Atari and Mario)"""
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
-        return cls(**CONSOLES) if is_console(typed.env_id) else cls()
+        return cls(**CONSOLES if is_console(typed.env_id) else GRIDS if is_grid(typed.env_id) else {})
 
     def check(self) -> None:
         super().check()
@@ -92,10 +97,23 @@ class Args(GameArgs):
             raise InputError(f"--minibatches must divide the {steps} steps of a rollout into parts of 2 or more")
 
 
-CONSOLES: dict[str, Any] = {"total_timesteps": 10_000_000, "minibatches": 4, "learning_rate": 2.5e-4, "clip_range": 0.1}
+GRIDS: dict[str, Any] = {
+    "total_timesteps": 1_000_000,
+    "num_envs": 64,
+    "num_steps": 64,
+    "epochs": 3,
+    "entropy_weight": 0.03,
+}
+CONSOLES: dict[str, Any] = {
+    "total_timesteps": 10_000_000,
+    "minibatches": 4,
+    "learning_rate": 2.5e-4,
+    "clip_range": 0.1,
+    "scale_rewards": False,
+}
 
 
-def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
+def linear(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Module:
     layer = nn.Linear(inputs, outputs)
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
@@ -113,11 +131,16 @@ class Agent(nn.Module):
             raise InputError(f"PPO here needs Discrete or Box actions, not {actions}")
         choices = gym.spaces.flatdim(actions)
         self.log_std = nn.Parameter(torch.zeros(choices)) if isinstance(actions, gym.spaces.Box) else None
-        # Images go through a shared trunk, which any other parts then join. Without images, nothing is shared.
-        self.trunk = NatureTrunk(inputs.channels, bfloat16) if inputs.channels else None
-        self.hidden = linear(NatureTrunk.outputs, 512) if inputs.channels else nn.Identity()
-        self.beside = linear(inputs.width, 512) if inputs.channels and inputs.width else None
-        head, width = (linear, 512) if inputs.channels else (perceptron, inputs.width)
+        # Images and grids go through a shared trunk, which any other parts then join. Otherwise nothing is shared.
+        self.trunk: NatureTrunk | GridTrunk | None = None
+        head, width = perceptron, inputs.width
+        if inputs.channels:
+            self.trunk, head, width = NatureTrunk(inputs.channels, bfloat16), linear, 512
+        elif inputs.tiles:
+            self.trunk, head, width = GridTrunk(inputs.tiles, choices, bfloat16), linear, 128
+        if self.trunk is not None:
+            self.hidden = linear(self.trunk.outputs, width)
+            self.beside = linear(inputs.width, width) if inputs.width else None
         self.actor = head(width, choices, 0.01)
         self.critic = head(width, 1, 1.0)
 
@@ -196,9 +219,13 @@ def make_env(args: Args, **options: Any) -> gym.Env:
     return make_single(args, **options)
 
 
+def make_inputs(args: Args, space: gym.Space) -> PolicyInputs:
+    return PolicyInputs(space, grey=args.plain_view, symbols=args.symbols and is_grid(args.env_id))
+
+
 def train(args: Args) -> Path:
     envs = make_vector(args, args.num_envs)
-    collector, inputs = Collector(envs), PolicyInputs(envs.single_observation_space, grey=args.plain_view)
+    collector, inputs = Collector(envs), make_inputs(args, envs.single_observation_space)
     bonus = args.make_bonus(collector.feature_dim, envs.single_action_space)
     tracker = Tracker(bonus, args.num_envs, envs.single_action_space)
 
@@ -208,24 +235,28 @@ def train(args: Args) -> Path:
     optimizer = make_optimizer("adam", agent, args.learning_rate, 1e-5)
     act = Captured(agent)
     update = Captured(make_update(args, agent, optimizer), optimizer)
+    scaler = RewardScaler(args.num_envs, args.gamma, args.extrinsic_weight)
 
-    def as_tensors(observations: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        images, rows = inputs(observations)
+    def as_tensors(observations: Any, last_actions: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        images, rows = inputs(observations, last_actions)
         return upload(images, device), upload(rows, device)
 
     def as_batch(array: np.ndarray) -> torch.Tensor:
         """[steps, envs, ...] to [steps × envs, ...]."""
         return upload(array, device).flatten(0, 1)
 
-    with closing(envs), Run(args, __file__, bonus, network=agent, optimizer=optimizer, inputs=inputs, rng=rng) as run:
+    parts = {"network": agent, "optimizer": optimizer, "inputs": inputs, "rng": rng}
+    parts |= {"scaler": scaler} if args.scale_rewards else {}
+    with closing(envs), Run(args, __file__, bonus, **parts) as run:
         starts = collector.reset(int(rng.integers(2**31)))
         tracker.begin(starts.envs, starts.features)
+        actions = np.zeros(args.num_envs, int)
 
         while run.continues():
             states, steps, seen = [], [], []
             for _ in range(args.num_steps):
                 # Act.
-                states.append(as_tensors(collector.observations))
+                states.append(as_tensors(collector.observations, actions))
                 outputs, values = (result.numpy(force=True) for result in act(*states[-1]))
                 actions = agent.sample(outputs, rng)
                 step = collector.step(legal_actions(envs.single_action_space, actions))
@@ -237,7 +268,8 @@ def train(args: Args) -> Path:
                 # Store and log it.
                 final_values = np.zeros_like(values)
                 if step.truncated.any():
-                    final_values[step.ended] = agent(*as_tensors(step.final_observations))[1].numpy(force=True)
+                    finals = as_tensors(step.final_observations, actions[step.ended])
+                    final_values[step.ended] = agent(*finals)[1].numpy(force=True)
                 steps.append(
                     Played(outputs, values, actions, step.rewards, bonuses, step.terminated, step.ended, final_values)
                 )
@@ -245,12 +277,15 @@ def train(args: Args) -> Path:
                 run.log_vector_step(step)
 
             played = Played(*(np.stack(column) for column in zip(*steps, strict=True)))
-            last_values = act(*as_tensors(collector.observations))[1].numpy(force=True)
+            last_values = act(*as_tensors(collector.observations, actions))[1].numpy(force=True)
             next_values = np.concatenate((played.values[1:], last_values[None]))
             next_values[played.ended] = played.final_values[played.ended]
 
             # Add the bonus, and estimate the advantages.
-            rewards = (args.extrinsic_weight * played.rewards + played.bonuses).astype(np.float32)
+            task, bonuses = played.rewards, played.bonuses
+            if args.scale_rewards:
+                task, bonuses = scaler(task, bonuses, played.ended)
+            rewards = (args.extrinsic_weight * task + bonuses).astype(np.float32)
             advantages = generalized_advantages(
                 rewards, played.values, next_values, played.terminated, played.ended, args.gamma, args.gae_lambda
             )
@@ -271,15 +306,18 @@ def train(args: Args) -> Path:
 
 def load_policy(args: Args, env: gym.Env, parts: dict[str, Any]) -> Callable[[Any], Any]:
     """For `gaex evaluate`: from an observation to an action, drawn as in training."""
-    inputs, rng = PolicyInputs(env.observation_space, grey=args.plain_view), np.random.default_rng(args.seed)
+    inputs, rng = make_inputs(args, env.observation_space), np.random.default_rng(args.seed)
     agent = Agent(inputs, env.action_space, bfloat16=False)
     agent.load_state_dict(parts["network"])
     inputs.load_state_dict(parts["inputs"])
+    actions = np.zeros(1, int)
 
     def policy(observation: Any) -> Any:
-        images, rows = inputs(observation)
+        nonlocal actions
+        images, rows = inputs(observation, actions)
         outputs, _ = agent(torch.as_tensor(images), torch.as_tensor(rows))
-        return legal_actions(env.action_space, agent.sample(outputs.numpy(), rng))[0]
+        actions = agent.sample(outputs.numpy(), rng)
+        return legal_actions(env.action_space, actions)[0]
 
     return policy
 

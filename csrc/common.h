@@ -37,7 +37,9 @@ class ReleaseGil {
 
 void bind_abstraction(py::module_& module);
 void bind_counting(py::module_& module);
+void bind_episodic(py::module_& module);
 void bind_images(py::module_& module);
+void bind_neighbours(py::module_& module);
 void bind_network(py::module_& module);
 void bind_optimizers(py::module_& module);
 void bind_statistics(py::module_& module);

@@ -4,7 +4,9 @@
 PYBIND11_MODULE(_kernels, module) {
     gaex::bind_abstraction(module);
     gaex::bind_counting(module);
+    gaex::bind_episodic(module);
     gaex::bind_images(module);
+    gaex::bind_neighbours(module);
     gaex::bind_network(module);
     gaex::bind_optimizers(module);
     gaex::bind_statistics(module);

@@ -9,17 +9,17 @@
 namespace gaex {
 namespace {
 
-// (rows - shift) * scale, clipped to [-limit, limit].
+// (rows - shift) * scale, clipped to [-limit, limit]. Columns beyond the last shift are left out.
 template <class Number>
 Array<float> standardize(const Array<Number>& rows, const Array<Number>& shift, const Array<float>& scale, float limit) {
-    require(rows.ndim() == 2 && shift.size() == rows.shape(1) && scale.size() == rows.shape(1),
-            "shift and scale must have one entry for each column");
-    Array<float> result({rows.shape(0), rows.shape(1)});
+    require(rows.ndim() == 2 && shift.size() <= rows.shape(1) && scale.size() == shift.size(),
+            "there must be a column and a scale for each shift");
+    Array<float> result({rows.shape(0), shift.size()});
     vectorized([input = rows.data(), output = result.mutable_data(), shifts = shift.data(), scales = scale.data(),
-                count = rows.shape(0), width = rows.shape(1), limit](auto) {
+                count = rows.shape(0), stride = rows.shape(1), width = shift.size(), limit](auto) {
         for (Size row = 0; row < count; ++row)
             for (Size i = 0; i < width; ++i) {
-                const float offset = static_cast<float>(input[row * width + i] - shifts[i]);
+                const float offset = static_cast<float>(input[row * stride + i] - shifts[i]);
                 output[row * width + i] = std::min(std::max(offset * scales[i], -limit), limit);
             }
     });
@@ -58,13 +58,21 @@ Array<float> squared_norms(const Array<float>& rows, float tiny) {
     return result;
 }
 
-// 1 / sqrt(1 + familiarity / error^power) - average.
-Array<float> centred_rarity(const Array<float>& errors, float power, float familiarity, float average) {
+// factor / sqrt(1 + familiarity / error^power) - average. Without factors, each is 1.
+Array<float> centred_rarity(const Array<float>& errors, const py::object& factors, float power, float familiarity,
+                            float average) {
     const Size count = errors.size();
     Array<float> result(count);
     const float* input = errors.data();
     float* output = result.mutable_data();
-    for (Size n = 0; n < count; ++n) output[n] = 1 / std::sqrt(1 + familiarity * std::pow(input[n], -power)) - average;
+    if (factors.is_none()) {
+        std::fill_n(output, count, 1.0f);
+    } else {
+        const auto given = py::array_t<float, py::array::c_style | py::array::forcecast>(factors);
+        require(given.size() == count, "there must be one factor for each error");
+        std::copy_n(given.data(), count, output);
+    }
+    for (Size n = 0; n < count; ++n) output[n] = output[n] / std::sqrt(1 + familiarity * std::pow(input[n], -power)) - average;
     return result;
 }
 

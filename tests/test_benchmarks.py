@@ -9,7 +9,6 @@ import curves
 import fast_paths
 import gaex
 import mountain_car
-import novelty
 import references
 import throughput
 import time_to_score
@@ -74,17 +73,6 @@ def test_curves_are_kept_and_drawn(tmp_path):
     assert len(both) == 49 and both[:25] == rows and both[-1] == "Venture,gaex,3,960,1"
     curves.draw(tmp_path / "kept.csv", tmp_path / "kept.png")
     assert (tmp_path / "kept.png").stat().st_size > 5000
-
-
-def test_auroc_by_hand():
-    assert novelty.auroc(np.array([1, 2, 2, 3]), np.array([False, False, True, True])) == 3.5 / 4
-
-
-def test_novelty_tells_exact_counts_from_a_constant(tmp_path, capsys):
-    novelty.main(("Chain-30",), ("count", "constant"), (20_000,), 5000, (1,), cache=tmp_path, pictures=tmp_path)
-    exact, constant = ([float(word) for word in line.split()[2:]] for line in capsys.readouterr().out.splitlines()[1:])
-    assert exact[:3] == [1, 1, 1] and exact[3] > 0 > exact[4] - exact[3] / 2
-    assert constant == [0.5, 0, 0.5, 0, 0] and (tmp_path / "Chain-30.png").exists()
 
 
 def test_sparse_mountain_car_pays_only_at_the_goal():

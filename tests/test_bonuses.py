@@ -11,13 +11,15 @@ import gaex
 from gaex import GAEX, RND, SimHash, StateCount
 from gaex._core import storage
 from gaex.bonuses.parts.network import gaussian
+from gaex.bonuses.parts.scaled import ScaledBonus
 from gaex.bonuses.registry import BONUSES
 from gaex.features.images import from_pixels
 
 PIXELS = 52 * 52
 QUICK_HASH = {"first_training": 100, "retrain_every": 200, "updates": 1, "batch_size": 2}
+OF_STEPS = [name for name, entry in BONUSES.items() if issubclass(entry.kind, ScaledBonus)]  # see test_field.py
 CORES = {
-    **{name: (name, {}) for name in BONUSES if name != "none"},
+    **{name: (name, {}) for name in BONUSES if name not in ("none", *OF_STEPS)},
     "learned-hash": ("learned-hash", QUICK_HASH),
     "paper": ("gaex", {"recipe": "paper"}),
     "paper-chain": ("gaex", {"recipe": "paper-chain"}),
@@ -237,10 +239,11 @@ def test_rare_states_pay_more_and_the_bonus_is_centred_and_fades(kind, rng):
     spreads = []
     for count in (5_000, 100_000):
         walk = np.minimum(rng.geometric(0.35, count) - 1, 28)
-        core.observe(states[walk])
+        # The common level jitters from one update to the next.
+        levels = [core.score_encoded(core.record(states[part])).mean() for part in np.split(walk, 40)]
         paid = core.score(states)
         assert paid[:3].max() < paid[15:].min()
-        assert abs(paid[walk].mean()) < 0.5 * paid[walk].std()
+        assert abs(np.mean(levels[20:])) < 0.25 * paid[walk].std()
         spreads.append(paid[walk].std())
     assert spreads[1] < spreads[0] / 2
     core.observe(states[np.full(5000, 29)])

@@ -58,7 +58,7 @@ def test_update_rates_change_nothing_else(rng):
     core.observe(rows)
     standardize = core.recipe.standardize
     assert standardize.count == 1200 and standardize.mean == pytest.approx(rows.mean())
-    new_halves = np.concatenate([core.new_and_old()[:32] for _ in range(50)])
+    new_halves = np.concatenate([core.new_and_old()[:32, 0] for _ in range(50)])
     assert set(new_halves.ravel()) == set(range(1200 - 128, 1200))
 
 

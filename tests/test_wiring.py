@@ -88,7 +88,8 @@ def test_ppo_adds_the_bonus_and_bootstraps_from_the_right_states(counter, monkey
     # With the step's number as the value, a value says which state it is of.
     monkeypatch.setattr(ppo_gaex.PolicyInputs, "adapt", lambda *_: None)
     monkeypatch.setattr(ppo_gaex.Agent, "value", lambda _, rows: rows[:, 2])
-    train(ppo_gaex, tmp_path, f"{counter} {TINY_PPO} {AGE} --total-timesteps 128 --gamma 0.7 --gae-lambda 0.6")
+    flags = "--total-timesteps 128 --gamma 0.7 --gae-lambda 0.6 --no-scale-rewards"
+    train(ppo_gaex, tmp_path, f"{counter} {TINY_PPO} {AGE} {flags}")
     for rewards, values, next_values, terminated, ended, gamma, gae_lambda, _ in calls:
         ages = rewards / 102
         assert set(ages.ravel()) == set(range(1, 8)) and (gamma, gae_lambda) == (0.7, 0.6)

@@ -8,9 +8,18 @@ import gymnasium
 from gaex import vector
 from gaex._core.checks import InputError
 from gaex.bonuses.base import Bonus, Steps
+from gaex.bonuses.combined import Product, Sum
 from gaex.bonuses.constant import Constant
 from gaex.bonuses.counts import SimHash, StateCount
+from gaex.bonuses.disagreement import Disagreement
+from gaex.bonuses.e3b import E3B
+from gaex.bonuses.episodic import Episodic, FirstVisit
 from gaex.bonuses.gan import GAEX
+from gaex.bonuses.icm import ICM
+from gaex.bonuses.ngu import NGU, NGUEpisodic
+from gaex.bonuses.noveld import NovelD
+from gaex.bonuses.re3 import RE3
+from gaex.bonuses.ride import RIDE
 from gaex.bonuses.rnd import RND
 from gaex.bonuses.tracker import Tracker
 from gaex.envs.atari import make_atari
@@ -21,9 +30,17 @@ from gaex.wrappers.bonuses import AddBonus
 from gaex.wrappers.features import AbstractState, BassFeatures, Features, PixelFeatures
 from gaex.wrappers.named import (
     ConstantBonus,
+    DisagreementBonus,
+    E3BBonus,
     GAEXBonus,
+    ICMBonus,
     LearnedHashBonus,
+    NGUBonus,
+    NGUEpisodicBonus,
+    NovelDBonus,
     PixelRNDBonus,
+    RE3Bonus,
+    RIDEBonus,
     RNDBonus,
     SimHashBonus,
     StateCountBonus,
@@ -35,7 +52,12 @@ if TYPE_CHECKING:
     from gaex.bonuses.pixel_rnd import PixelRND as PixelRND
 
 __all__ = [
+    "E3B",
     "GAEX",
+    "ICM",
+    "NGU",
+    "RE3",
+    "RIDE",
     "RND",
     "AbstractState",
     "AddBonus",
@@ -44,19 +66,34 @@ __all__ = [
     "ChainMDP",
     "Constant",
     "ConstantBonus",
+    "Disagreement",
+    "DisagreementBonus",
+    "E3BBonus",
+    "Episodic",
     "Features",
+    "FirstVisit",
     "FrameStack",
     "GAEXBonus",
+    "ICMBonus",
     "InputError",
     "LearnedHashBonus",
+    "NGUBonus",
+    "NGUEpisodic",
+    "NGUEpisodicBonus",
+    "NovelD",
+    "NovelDBonus",
     "PixelFeatures",
     "PixelRNDBonus",
+    "Product",
+    "RE3Bonus",
+    "RIDEBonus",
     "RNDBonus",
     "SimHash",
     "SimHashBonus",
     "StateCount",
     "StateCountBonus",
     "Steps",
+    "Sum",
     "Tracker",
     "abstract_state",
     "bass_features",

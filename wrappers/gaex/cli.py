@@ -4,6 +4,7 @@ import sys
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import tyro
 
@@ -11,6 +12,9 @@ from gaex._core.checks import InputError
 from gaex._core.commands import FLAG_RULES, brief_errors
 from gaex.experiments.scripts import SCRIPTS, find_script
 from gaex.runs.layout import EPISODES
+
+if TYPE_CHECKING:
+    from gaex.experiments.plan import Plan
 
 
 def train(script: str, /) -> None:
@@ -93,13 +97,84 @@ def sweep(
         dry_run: check the file and list its runs.
     """
     from gaex.experiments.plan import read_plan
-    from gaex.experiments.sweep import sweep
 
+    _carry_out(read_plan(file, out, _flags_from(flags), cpus, gpus), address, dry_run)
+
+
+def compare(
+    env_id: str,
+    bonuses: tuple[str, ...] = ("gaex", "constant", "none"),
+    seeds: tuple[int, ...] = (1, 2, 3),
+    total_timesteps: int | None = None,
+    envpool: bool = False,
+    flags: tuple[str, ...] = (),
+    script: str | None = None,
+    out: Path | None = None,
+    cpus: float | None = None,
+    gpus: float | None = None,
+    dry_run: bool = False,
+) -> None:
+    """Train with each bonus over some seeds, and end with the table and the report. Run it again to carry on.
+
+    Args:
+        env_id: the environment.
+        bonuses: values of the scripts' --bonus.
+        seeds: each bonus gets a run for each.
+        total_timesteps: agent steps in a run (None: the script's own).
+        envpool: MiniGrid: play EnvPool's faster version.
+        flags: the script's other flags, as TOML lines such as "num_envs=8".
+        script: the learner (None: DQN on Atari, Mario and the chain, and PPO elsewhere).
+        out: the folder for the runs (None: runs/compare- and the environment's name).
+        cpus: CPUs for each run (None: 1).
+        gpus: the share of a GPU for each run (None: no GPU).
+        dry_run: check the settings and list the runs.
+    """
+    from gaex.experiments.compare import comparison
+
+    settings = _flags_from(flags)
+    settings |= {} if total_timesteps is None else {"total_timesteps": total_timesteps}
+    settings |= {"envpool": True} if envpool else {}
+    plan = comparison(env_id, bonuses, seeds, settings, script=script, out=out, cpus=cpus, gpus=gpus)
+    _carry_out(plan, None, dry_run)
+
+
+def novelty(
+    env_ids: tuple[str, ...] = ("Venture", "MontezumaRevenge"),
+    bonuses: tuple[str, ...] = ("gaex", "paper", "rnd", "simhash"),
+    steps: tuple[int, ...] = (120_000, 1_000_000),
+    scored: int = 40_000,
+    seeds: tuple[int, ...] = (11, 12, 13),
+    play_seed: int = 1,
+    cache: Path = Path("runs/play"),
+    pictures: Path | None = None,
+) -> None:
+    """Measure, on random play, how well each bonus ranks states by rarity, and how it treats an unseen room.
+
+    Args:
+        env_ids: Atari games with a known RAM map, SuperMarioBros, MiniGrid ids, or Chain-N.
+        bonuses: values of --bonus that score lone states, or paper or plain-simhash for the published ones.
+        steps: how many steps a bonus has learned from when it is tested. The first is also the held-out test's.
+        scored: the steps after those, which it is tested on.
+        seeds: of the bonuses. The figures are means over these.
+        play_seed: of the random play, which all bonuses share.
+        cache: where the play is kept, since it takes minutes.
+        pictures: a folder for maps of each bonus.
+    """
+    from gaex.experiments.novelty import measure
+
+    print(measure(env_ids, bonuses, steps, scored, seeds, play_seed, cache, pictures))
+
+
+def _flags_from(lines: Sequence[str]) -> dict[str, Any]:
     try:
-        overrides = tomllib.loads("\n".join(flags))
+        return tomllib.loads("\n".join(lines))
     except ValueError as error:
         raise InputError(f"--flags takes TOML lines, such as seed=[1,2] or 'env_id=\"Pong\"': {error}") from error
-    plan = read_plan(file, out, overrides, cpus, gpus)
+
+
+def _carry_out(plan: "Plan", address: str | None, dry_run: bool) -> None:
+    from gaex.experiments.sweep import sweep
+
     if dry_run:
         for job in plan.jobs:
             print(job.folder, "(finished)" * job.is_finished())
@@ -120,5 +195,5 @@ def main(argv: Sequence[str] | None = None) -> None:
             script = find_script(words[1])
             launch(script.Args, script.train, words[2:])
         else:
-            commands = {command.__name__: command for command in (train, evaluate, report, sweep)}
+            commands = {command.__name__: command for command in (train, compare, evaluate, report, sweep, novelty)}
             tyro.extras.subcommand_cli_from_dict(commands, prog="gaex", args=words, registry=FLAG_RULES)

@@ -83,7 +83,7 @@ class VecBonus(Payer, VecLayer):
         if not isinstance(venv, VecEnv):
             raise TypeError(f"VecBonus needs a VecEnv, such as make_vec_env gives. For {venv}, use gaex.GAEXBonus.")
         if isinstance(core, str):
-            entry = find_bonus(core)
+            entry = find_bonus(core).on_pixels(_declared(venv, "gives_pixels"))
             self._read = _Reader(venv, entry.reads)
             core = entry.build(self._read.width, venv.action_space, **options)
         elif options:
@@ -125,6 +125,8 @@ class VecBonus(Payer, VecLayer):
             self._scores[env] += paid[env]
             info.setdefault("true_score", self._scores[env])
             paid[env] = self._pay(paid[env], bonuses[env], info)
+            if self._tracker.parts:
+                info["intrinsic_parts"] = self._parts_of(env)
         for env in ended:
             infos[env] = _guarded(infos[env])
         if ended:

@@ -11,12 +11,20 @@ __all__ = [
     "AddBonus",
     "BassFeatures",
     "ConstantBonus",
+    "DisagreementBonus",
+    "E3BBonus",
     "Features",
     "FrameStack",
     "GAEXBonus",
+    "ICMBonus",
     "LearnedHashBonus",
+    "NGUBonus",
+    "NGUEpisodicBonus",
+    "NovelDBonus",
     "PixelFeatures",
     "PixelRNDBonus",
+    "RE3Bonus",
+    "RIDEBonus",
     "RNDBonus",
     "SimHashBonus",
     "StateCountBonus",
@@ -36,4 +44,12 @@ SimHashBonus = _vector_form(named.SimHashBonus)
 StateCountBonus = _vector_form(named.StateCountBonus)
 LearnedHashBonus = _vector_form(named.LearnedHashBonus)
 PixelRNDBonus = _vector_form(named.PixelRNDBonus)
+ICMBonus = _vector_form(named.ICMBonus)
+E3BBonus = _vector_form(named.E3BBonus)
+NovelDBonus = _vector_form(named.NovelDBonus)
+RIDEBonus = _vector_form(named.RIDEBonus)
+NGUBonus = _vector_form(named.NGUBonus)
+NGUEpisodicBonus = _vector_form(named.NGUEpisodicBonus)
+RE3Bonus = _vector_form(named.RE3Bonus)
+DisagreementBonus = _vector_form(named.DisagreementBonus)
 ConstantBonus = _vector_form(named.ConstantBonus)

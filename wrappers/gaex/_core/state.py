@@ -78,6 +78,16 @@ class Stateful:
             setattr(self, name, set_state(getattr(self, name), state[name]))
 
 
+class Several(list):
+    """A list of parts, whose state is theirs."""
+
+    def state_dict(self) -> list[Any]:
+        return [get_state(part) for part in self]
+
+    def load_state_dict(self, states: list[Any]) -> None:
+        self[:] = [set_state(part, state) for part, state in zip(self, states, strict=True)]
+
+
 def differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     return [
         f"{name} is {saved.get(name)!r} there and {wanted.get(name)!r} here"

@@ -63,6 +63,8 @@ class Bonus(Stateful):
     """What the scripts and `VecBonus` make of images: `AbstractState`, `PixelFeatures` or `BassFeatures`."""
     learns_first = True
     """Whether a step is learned from before it is encoded and scored, as a count that includes this visit is."""
+    needs_transitions = True
+    """Whether it reads `Steps.first`, `before` or `action`. If not, those are None, and a step costs less."""
     wide = False
     """Whether rows stay float64 where the features are that wide. Otherwise they are always float32."""
     scores_tensors = False
@@ -83,6 +85,7 @@ class Bonus(Stateful):
             self.flatten_actions = Flattener(action_space)
             """Turns `Steps.action` into rows [N, `action_dim`], with discrete actions one-hot."""
             self.action_dim = self.settings["action_dim"] = self.flatten_actions.width
+        self._left_open: list[str] = []  # settings that were left to their defaults, and that a saved state may change
         self._lock, self._process = _Lock(), os.getpid()
 
     # What a subclass defines.
@@ -102,6 +105,11 @@ class Bonus(Stateful):
         """An array or a list with one item for each environment: what it remembers as an episode begins."""
         return None
 
+    def begin_episodes(self, envs: np.ndarray, rows: np.ndarray, memory: Any) -> None:
+        """Renews the memory of `envs`, which start from the states `rows`. With your own, it may have any form."""
+        for env in envs.tolist() if memory is not None else ():
+            memory[env] = self.new_memory(1)[0]
+
     def learn_steps(self, steps: Steps) -> None:
         """`learn`, with whole steps."""
         self.learn(steps.after)
@@ -109,6 +117,14 @@ class Bonus(Stateful):
     def encode_steps(self, steps: Steps, memory: Any) -> np.ndarray:
         """`encode`, with whole steps. It runs once for each step, frozen or not, and may change `memory[steps.env]`."""
         return self.encode(steps.after)
+
+    def learn_codes(self, codes: np.ndarray) -> None:
+        """Takes in what `encode_steps` made, once it has been scored."""
+
+    @property
+    def centre(self) -> float:
+        """What `novelty` subtracts from a signal that is 0 or more. A `Product` adds it back."""
+        return 0.0
 
     def statistics(self) -> dict[str, float]:
         """Figures for the logs."""
@@ -127,12 +143,12 @@ class Bonus(Stateful):
     @cached_property
     def sees_steps(self) -> bool:
         """Whether it needs more than the state arrived at. Then only a `Tracker` can show it its steps."""
-        return self._defines("learn_steps", "encode_steps")
+        return self._defines("learn_steps", "encode_steps", "learn_codes")
 
     @property
     def learns(self) -> bool:
         """Whether a visit would change it."""
-        return not self.frozen and self._defines("learn", "learn_steps")
+        return not self.frozen and self._defines("learn", "learn_steps", "learn_codes")
 
     def observe(self, features: ArrayLike) -> None:
         """Learns from [N, D] features. Call it once for each real visit."""
@@ -156,19 +172,40 @@ class Bonus(Stateful):
         self.learn(rows)
         return self.encode(rows)
 
+    def _before_paying(self, steps: Steps, memory: Any, teaches: bool) -> np.ndarray:
+        """The first half of what a `Tracker` does with steps, which gives their codes."""
+        if teaches and self.learns_first:
+            self.learn_steps(steps)
+        codes = np.asarray(self.encode_steps(steps, memory))
+        if codes.shape[:1] != steps.env.shape or codes.dtype == object:
+            raise InputError(
+                f"{type(self).__name__}.encode_steps must return an array of numbers with a row for each of "
+                f"the {len(steps.env)} steps, not {codes.dtype} of shape {list(codes.shape)}"
+            )
+        return codes
+
+    def _after_paying(self, steps: Steps, codes: np.ndarray) -> None:
+        """The second half, for steps that teach."""
+        self.learn_codes(codes)
+        if not self.learns_first:
+            self.learn_steps(steps)
+
     def score_encoded(self, codes: Any) -> Any:
         """The bonus [N] of codes from `record` or from a `Tracker`, as the core stands now. It changes nothing."""
         with self._lock:
             return self._bonus_of(codes) if isinstance(codes, np.ndarray) else self.novelty(codes) * self.beta
 
     def _bonus_of(self, codes: np.ndarray) -> np.ndarray:
-        novelty = np.asarray(self.novelty(codes), _FLOAT32)
-        bonuses = _kernels.scaled_if_sound(novelty, len(codes), self.beta)
+        return self._times_beta(self.novelty(codes), len(codes))
+
+    def _times_beta(self, values: ArrayLike, count: int) -> np.ndarray:
+        novelty = np.asarray(values, _FLOAT32)
+        bonuses = _kernels.scaled_if_sound(novelty, count, self.beta)
         if bonuses is None:
-            found = novelty if novelty.shape == (len(codes),) else f"the shape {list(novelty.shape)}"
+            found = novelty if novelty.shape == (count,) else f"the shape {list(novelty.shape)}"
             raise InputError(
                 f"{type(self).__name__}.novelty must return a finite number for each code, in the shape "
-                f"[{len(codes)}]. It returned {found}."
+                f"[{count}]. It returned {found}."
             )
         return bonuses
 
@@ -220,7 +257,7 @@ class Bonus(Stateful):
                 raise
 
     def _conflicts_with(self, saved_settings: Mapping[str, Any]) -> list[str]:
-        return differences(saved_settings, self.settings)
+        return differences({**saved_settings, **{name: self.settings[name] for name in self._left_open}}, self.settings)
 
     def _take_on(self, state: Mapping[str, Any]) -> None:
         self.beta, self.rng.bit_generator.state = state["beta"], state["rng"]

@@ -14,6 +14,7 @@ from gaex.bonuses.base import Bonus, Steps
 from gaex.bonuses.parts.memory import Memory
 from gaex.bonuses.parts.network import padded
 from gaex.bonuses.parts.scaling import Standardizer
+from gaex.bonuses.parts.visits import as_bytes, keys_of_lost_digits
 
 EXACT_CELLS = 2**22
 
@@ -67,7 +68,7 @@ class CellCount(Bonus):
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
         if self.state_action:
-            return _kernels.fingerprint(np.hstack((self.cells(rows[:, :-1].copy()), _as_bytes(rows[:, -1:]))))
+            return _kernels.fingerprint(np.hstack((self.cells(rows[:, :-1].copy()), as_bytes(rows[:, -1:]))))
         return _kernels.fingerprint(self.cells(rows))
 
     def rows_until_refit(self) -> int | None:
@@ -114,10 +115,6 @@ def with_actions(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     return np.column_stack((states, actions.astype(states.dtype)))
 
 
-def _as_bytes(rows: np.ndarray) -> np.ndarray:
-    return np.add(rows, 0, dtype=np.float32, order="C").view(np.uint8)  # adding zero turns -0.0 into 0.0
-
-
 class StateCount(CellCount):
     """Pays β/√n, where n counts the visits to exactly this row of features. An unseen row pays β.
 
@@ -145,14 +142,11 @@ class StateCount(CellCount):
         super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
 
     def cells(self, states: np.ndarray) -> np.ndarray:
-        return _as_bytes(states)
+        return as_bytes(states)
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
         keys = super().encode(rows)
-        if rows.itemsize == 8:
-            lost = np.rint(1000 * (rows - rows.astype(np.float32)))
-            keys += _kernels.fingerprint((lost + 0.0).view(np.uint8)) * lost.any(axis=1)
-        return keys
+        return keys + keys_of_lost_digits(rows) if rows.itemsize == 8 else keys
 
 
 class Planes:
@@ -229,10 +223,6 @@ class SimHash(CellCount):
         self.standardizer.update(rows[:, : self.feature_dim])
         self.counts = Counts(self.counts.exact_cells)
         self._tally(rows)
-
-    def _conflicts_with(self, saved_settings: Mapping[str, Any]) -> list[str]:
-        """An option that was left to its default is taken from the saved bonus."""
-        return super()._conflicts_with({**saved_settings, **{name: self.settings[name] for name in self._left_open}})
 
     def _take_on(self, state: Mapping[str, Any]) -> None:
         self.settings = dict(state["settings"])

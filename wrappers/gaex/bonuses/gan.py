@@ -1,29 +1,37 @@
 """Generative adversarial exploration (Hong et al., 2019)."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gaex._core.checks import require_choice, require_count, require_flag
+from gaex._core.checks import InputError, require_choice, require_count, require_flag
+from gaex.bonuses.base import Steps
+from gaex.bonuses.parts.episodic import EpisodicFactor
 from gaex.bonuses.parts.network import gaussian
 from gaex.bonuses.parts.recipes import RECIPES
 from gaex.bonuses.parts.trained import TrainedBonus
 
 
 class GAEX(TrainedBonus):
-    """Pays for states that a discriminator takes for fakes.
+    """Pays for states that a discriminator takes for fakes, as far as they are new in their episode.
+
+    `observe`, `record` and `score` know no episodes, and take each row as new in its own.
 
     Args:
         feature_dim: the width of a row of features.
         beta: the scale of the bonus: 1 by default, and 30 under the recipe "paper".
         recipe: "default", or as published, "paper" (Atari and Mario) or "paper-chain", which pay β(1 - D)².
+        episodic: False leaves out the episodic factor. Only the default recipe has one.
         generator: False leaves only noise to make the fakes, as in the paper's DQN+D.
         discriminator_every, generator_every: observed rows between updates of each network.
         learning_starts: rows to observe before the first update.
     """
 
     saved = (*TrainedBonus.saved, "recipe", "d_real", "d_fake")
+    needs_transitions = False
 
     def __init__(
         self,
@@ -32,6 +40,7 @@ class GAEX(TrainedBonus):
         beta: float | None = None,
         seed: int = 0,
         recipe: str = "default",
+        episodic: bool | None = None,
         generator: bool = True,
         discriminator_every: int | None = None,
         generator_every: int | None = None,
@@ -46,17 +55,65 @@ class GAEX(TrainedBonus):
         self.discriminator_every = self._rate("discriminator_every", discriminator_every)
         self.generator_every = self._rate("generator_every", generator_every)
         self.learning_starts = require_count("learning_starts", learning_starts, 0)
-        self.schedule(math.gcd(self.discriminator_every, self.generator_every), self.recipe.memory())
         self.d_real = self.d_fake = 0.5
+        self.sees_steps = recipe == "default" if episodic is None else require_flag("episodic", episodic)
+        if self.sees_steps and recipe != "default":
+            raise InputError(f"The recipe {recipe!r} is as published, with no episodic factor")
+        self._left_open = ["episodic"] if episodic is None and self.sees_steps else []
+        self.factor = EpisodicFactor(self.feature_dim, self.rng) if self.sees_steps else None
+        self._arrange(self.sees_steps)
+
+    def _arrange(self, episodic: bool) -> None:
+        """An episodic code is the features and then the factor."""
+        self.episodic = episodic
+        self.settings["episodic"] = episodic or None  # files from before the factor have no such setting
+        self.saved = type(self).saved + ("factor",) * episodic
+        memory = self.recipe.memory(self.feature_dim + episodic)
+        self.schedule(math.gcd(self.discriminator_every, self.generator_every), memory)
+
+    def _take_on(self, state: Mapping[str, Any]) -> None:
+        self._arrange(bool(state["settings"].get("episodic")))
+        super()._take_on(state)
 
     def _rate(self, name: str, every: int | None) -> int:
         return self.recipe.every if every is None else require_count(name, every)
 
+    def new_memory(self, num_envs: int) -> Any:
+        return self.factor and self.factor.new_memory(num_envs)
+
+    def begin_episodes(self, envs: np.ndarray, rows: np.ndarray, memory: Any) -> None:
+        if self.factor:
+            self.factor.begin(envs, rows, memory)
+
+    def _before_paying(self, steps: Steps, memory: Any, teaches: bool) -> np.ndarray:
+        codes = steps.after
+        if self.factor and self.episodic:
+            codes = self.factor.visit(steps.env, steps.after, memory, teaches)
+        if teaches:
+            self.learn(codes)
+        return codes
+
+    def _lone_rows(self, features: ArrayLike) -> np.ndarray:
+        return self.encode(self.checked(features, self.feature_dim))
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        """Rows that have no episodic factor get one of 1."""
+        if self.episodic and rows.shape[1] == self.feature_dim:
+            return np.column_stack((rows, np.ones(len(rows), rows.dtype)))
+        return rows
+
     def novelty(self, codes: Any) -> Any:
         return self.recipe.novelty(codes)
 
+    @property
+    def centre(self) -> float:
+        return self.recipe.centre
+
     def statistics(self) -> dict[str, float]:
-        return {"d_real": self.d_real, "d_fake": self.d_fake}
+        figures = {"d_real": self.d_real, "d_fake": self.d_fake}
+        if self.episodic and len(self.recent):
+            figures["episodic"] = float(self.recent.rows[: len(self.recent), -1].mean())
+        return figures
 
     def train(self, block: np.ndarray) -> None:
         seen, recipe = self.memory.added, self.recipe
@@ -69,15 +126,16 @@ class GAEX(TrainedBonus):
         if self.use_generator:
             noise = gaussian(self.rng, recipe.generated, recipe.generator.sizes[0])
             generated, tape = recipe.generator.forward(noise)
-        real = recipe.real(self)
+        codes = recipe.sample(self)
+        real = recipe.real(codes)
         fake = recipe.fake(generated, real, self.rng)
         if trains_d:
-            self._train_discriminator(real, fake)
+            recipe.calibrate(codes, self._train_discriminator(real, fake), seen)
         if trains_g:
             recipe.generator.descend(noise, tape, self._fooling_gradient(fake[: len(noise)]))
 
-    def _train_discriminator(self, real: np.ndarray, fake: np.ndarray) -> None:
-        """One step down -log D(real) - log(1 - D(fake))."""
+    def _train_discriminator(self, real: np.ndarray, fake: np.ndarray) -> np.ndarray:
+        """One step down -log D(real) - log(1 - D(fake)). Returns its outputs on the real states, from before."""
         both, count = np.concatenate((real, fake)), len(real)
         outputs, tape = self.recipe.discriminator.forward(both)
         d, by_outputs = self.recipe.judge(outputs)
@@ -85,7 +143,7 @@ class GAEX(TrainedBonus):
         self.d_fake = float(d[count:].sum()) / count
         d[:count] -= 1  # the loss's gradient by the logit is D - 1 for a real state, and D for a fake
         self.recipe.discriminator.descend(both, tape, d / count * by_outputs)
-        self.recipe.calibrate(real, outputs[:count], self.memory.added)
+        return outputs[:count]
 
     def _fooling_gradient(self, fake: np.ndarray) -> np.ndarray:
         """The gradient of the non-saturating loss, -log D(fake), by the fakes."""

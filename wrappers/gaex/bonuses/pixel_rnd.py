@@ -2,31 +2,13 @@
 
 import numpy as np
 import torch
-from torch import nn
 
 from gaex._core.checks import require_count
 from gaex._core.optimizers import make_optimizer
-from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
+from gaex.bonuses.parts.convolutional import as_images, convolutions, pick_device, require_pixels, seeded, training
 from gaex.bonuses.parts.scaling import PseudoCount, Standardizer
 from gaex.bonuses.parts.trained import TrainedBonus, lifelong_memory, squared_norms
 from gaex.features.images import from_pixels, to_pixels
-
-
-def _convolutions() -> nn.Sequential:
-    network = nn.Sequential(
-        nn.Conv2d(1, 32, 8, 4),  # from 52×52 to 12×12
-        nn.LeakyReLU(),
-        nn.Conv2d(32, 64, 4, 2),  # to 5×5
-        nn.LeakyReLU(),
-        nn.Conv2d(64, 64, 3),  # to 3×3
-        nn.LeakyReLU(),
-        nn.Flatten(),
-        nn.Linear(64 * 3 * 3, 128),
-    )
-    for layer in network:
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            nn.init.kaiming_normal_(layer.weight)  # torch's default lets the image fade away under the biases
-    return network
 
 
 class PixelRND(TrainedBonus):
@@ -47,7 +29,7 @@ class PixelRND(TrainedBonus):
         super().__init__(feature_dim, beta=beta, seed=seed)
         self.schedule(require_count("train_every", train_every), lifelong_memory(feature_dim, np.uint8), recent=256)
         self.device = pick_device(device)
-        self.target, self.predictor = (seeded(_convolutions, self.rng, self.device) for _ in range(2))
+        self.target, self.predictor = (seeded(convolutions, self.rng, self.device) for _ in range(2))
         self.target.requires_grad_(False)
         self.optimizer = make_optimizer("adam", self.predictor, 3e-4, 1e-8)
         self.standardize, self.pseudo_count = Standardizer(feature_dim, 5.0), PseudoCount()
@@ -62,6 +44,10 @@ class PixelRND(TrainedBonus):
     @torch.no_grad()
     def novelty(self, codes: np.ndarray) -> np.ndarray:
         return self.pseudo_count(self._errors(codes).numpy(force=True))
+
+    @property
+    def centre(self) -> float:
+        return self.pseudo_count.average
 
     def train(self, block: np.ndarray) -> None:
         self.standardize.update(block)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaex._core.checks import require_count
+from gaex.bonuses.parts.models import regress
 from gaex.bonuses.parts.network import Network
 from gaex.bonuses.parts.scaling import PseudoCount, Standardizer
 from gaex.bonuses.parts.trained import BLOCK, FEATURE_LIMIT, TrainedBonus, lifelong_memory, squared_norms
@@ -37,10 +38,12 @@ class RND(TrainedBonus):
     def novelty(self, codes: Any) -> Any:
         return self.pseudo_count(self._errors(self.standardize(codes)))
 
+    @property
+    def centre(self) -> float:
+        return self.pseudo_count.average
+
     def train(self, block: np.ndarray) -> None:
         self.standardize.update(block)
         states = self.standardize(self.new_and_old())
-        guesses, tape = self.predictor.forward(states)
-        misses = guesses - self.target(states)
-        self.predictor.descend(states, tape, misses / len(states))
-        self.pseudo_count.update(squared_norms(misses), self.memory.added, lambda: self._errors(states))
+        errors = regress(self.predictor, states, self.target(states))
+        self.pseudo_count.update(errors, self.memory.added, lambda: self._errors(states))

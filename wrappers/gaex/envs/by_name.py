@@ -6,34 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from gaex._core.checks import InputError
 from gaex.envs.atari import rom_name, title_of
+from gaex.envs.grids import is_grid
 from gaex.envs.lives import FRAME_SKIP
 from gaex.envs.mario import is_mario, stage_of
 
 CHAIN = "ChainMDP"
-
-
-class GridCells(gym.Wrapper):
-    """Reports a MiniGrid agent's place as `info["cell"]`."""
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return observation, self._located(info)
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, self._located(info)
-
-    def _located(self, info: dict) -> dict:
-        grid: Any = self.unwrapped
-        return info | {"cell": np.array((0, *grid.agent_pos))}
-
-
-def is_grid(env_id: str) -> bool:
-    return env_id.startswith(("MiniGrid-", "BabyAI-"))
 
 
 @contextmanager
@@ -52,8 +32,7 @@ def _looking_up(env_id: str) -> Iterator[None]:
 def make_gym(env_id: str, **options: Any) -> gym.Env:
     """A registered Gymnasium environment."""
     with _looking_up(env_id):
-        env = gym.make(env_id, disable_env_checker=True, **options)
-    return GridCells(env) if is_grid(env_id) else env
+        return gym.make(env_id, disable_env_checker=True, **options)
 
 
 def _other_ids() -> list[str]:

@@ -42,12 +42,14 @@ def read_plan(
     """Checks the whole file, and every run's settings, before anything starts. Arguments win over the file."""
     given = {key: value for key, value in (("out", out), ("cpus", cpus), ("gpus", gpus)) if value is not None}
     try:
-        return _plan(tomllib.loads(path.read_text(encoding="utf-8-sig")) | given, path, overrides or {})
+        document = {"out": f"runs/{path.stem}"} | tomllib.loads(path.read_text(encoding="utf-8-sig")) | given
+        return make_plan(document, path.parent, overrides or {})
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -> Plan:
+def make_plan(document: dict[str, Any], home: Path, overrides: Mapping[str, Any]) -> Plan:
+    """From what a sweep file holds. The path of a script starts from `home`."""
     for key in document:
         require_choice("key (a script's flags go under [flags])", key, _KEYS)
     script, common, variants = (document.get("script"), document.get("flags", {}), document.get("variants", [{}]))
@@ -55,10 +57,10 @@ def _plan(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) ->
         raise InputError('It needs a script, such as script = "dqn_gaex"')
     if not isinstance(variants, list) or not all(isinstance(table, dict) for table in (common, *variants)):
         raise InputError("Flags go under [flags], and each variant under [[variants]]")
-    if (path.parent / script).is_file():
-        script = str((path.parent / script).resolve())
+    if (home / script).is_file():
+        script = str((home / script).resolve())
     kind = find_script(script).Args
-    folder = Path(str(document.get("out", f"runs/{path.stem}"))).expanduser().resolve()
+    folder = Path(str(document["out"])).expanduser().resolve()
     cpus = require_number("cpus", document.get("cpus", 1), 0.01)
     gpus = require_number("gpus", document.get("gpus", 0), 0, 1)
 

@@ -10,10 +10,11 @@ import gymnasium as gym
 
 from gaex._core.checks import InputError
 from gaex._core.state import differences
-from gaex.envs.by_name import CHAIN, is_console, is_grid
+from gaex.envs.by_name import CHAIN, is_console
+from gaex.envs.grids import is_grid
 from gaex.runs.layout import CONFIG
 
-CONFIG_VERSION = 3
+CONFIG_VERSION = 4
 
 # These say how a run is carried out, not what it is, so a resume may change them.
 FREE = ("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every", "track")
@@ -45,6 +46,17 @@ def _before_version_3(env_id: str) -> dict[str, Any]:
     return {"features": None, "plain_view": not hides_nothing}
 
 
+def _before_version_4(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The default GAN had no episodic factor, and PPO neither scaled its rewards nor read grids as symbols."""
+    bonus = config.get("bonus", "")
+    default_gan = (bonus in ("gaex", "discriminator") or ":" in bonus) and config.get("recipe", "default") == "default"
+    flags: dict[str, Any] = {"episodic": not default_gan}
+    if "gae_lambda" in config:  # PPO, or a copy of it
+        flags |= {"scale_rewards": False, "symbols": not is_grid(config["env_id"])}
+        flags |= {"envpool": False, "view_only": False, "view_noise": 0.0, "noisy_tv": False, "reward_scale": 1.0}
+    return flags
+
+
 def _as_it_acted(config: dict[str, Any]) -> dict[str, Any]:
     """Before version 3, "no" turned an option on, and the GAN's flags did not reach a user's subclass."""
     config, bonus = dict(config), config.get("bonus", "")
@@ -72,6 +84,8 @@ def read_config(folder: str | Path) -> dict[str, Any]:
         config = _BEFORE_VERSION_2.get(config.get("script"), {}) | config
     if version < 3:
         config = _before_version_3(env_id) | _as_it_acted(config)
+    if version < 4:
+        config = _before_version_4(config) | config
     return config
 
 

@@ -4,6 +4,7 @@ from gaex._core.checks import InputError
 from gaex._core.optimizers import make_follower, make_optimizer
 from gaex._core.transfer import upload
 from gaex.envs.by_name import CHAIN, is_atari, is_console
+from gaex.envs.grids import is_grid
 from gaex.envs.mario import is_mario
 from gaex.training.actions import RandomActions, legal_actions
 from gaex.training.best_games import BestGames
@@ -13,13 +14,15 @@ from gaex.training.devices import Captured, fast_bfloat16, leave_cores_to_emulat
 from gaex.training.environments import make_single, make_vector, with_features
 from gaex.training.episode_tracker import EpisodeTracker
 from gaex.training.episodes import Episode, Player, make_player
+from gaex.training.grid_trunk import GridTrunk
 from gaex.training.inputs import PolicyInputs
 from gaex.training.launching import launch
 from gaex.training.networks import NatureTrunk
 from gaex.training.replay import Batch, Replay
+from gaex.training.rewards import RewardScaler
 from gaex.training.run import Run
 from gaex.training.screens import Frames, Screens
-from gaex.training.settings import GameArgs, ReplayArgs, RunArgs
+from gaex.training.settings import GameArgs, GridArgs, ReplayArgs, RunArgs
 from gaex.training.targets import (
     discount_lost_lives,
     double_q_target,
@@ -47,6 +50,8 @@ __all__ = [
     "Fraction",
     "Frames",
     "GameArgs",
+    "GridArgs",
+    "GridTrunk",
     "InputError",
     "NatureTrunk",
     "Outcome",
@@ -55,6 +60,7 @@ __all__ = [
     "RandomActions",
     "Replay",
     "ReplayArgs",
+    "RewardScaler",
     "Run",
     "RunArgs",
     "Screens",
@@ -68,6 +74,7 @@ __all__ = [
     "generalized_advantages",
     "is_atari",
     "is_console",
+    "is_grid",
     "is_mario",
     "launch",
     "leave_cores_to_emulators",

@@ -12,10 +12,12 @@ from gaex._core.checks import InputError
 from gaex.bonuses.registry import find_bonus
 from gaex.envs import atari, mario
 from gaex.envs.by_name import is_atari, is_console, make_gym
+from gaex.envs.grids import Grid, Variant, is_grid
 from gaex.envs.vector import atari as vector_atari
 from gaex.envs.vector import mario as vector_mario
+from gaex.envs.vector.grids import PooledGrids
 from gaex.features.flattening import Part, has_image
-from gaex.training.settings import GameArgs, RunArgs
+from gaex.training.settings import GameArgs, GridArgs, RunArgs
 from gaex.wrappers import features as single_features
 from gaex.wrappers.vector import features as vector_features
 
@@ -49,6 +51,8 @@ class _CopyLastObservation(gym.Wrapper):
 
 def _make_scored(args: RunArgs, **options: Any) -> gym.Env:
     env = make_gym(args.env_id, **options)
+    if is_grid(args.env_id):
+        env = Grid(env, args.variant() if isinstance(args, GridArgs) else Variant())
     return gym.wrappers.RecordEpisodeStatistics(_plain_view(env) if args.plain_view else env)
 
 
@@ -95,6 +99,8 @@ def make_vector(args: GameArgs, num_envs: int, **options: Any) -> VectorEnv:
         envs = vector_atari.make_atari(args.env_id, num_envs, cells=True, threads=args.threads, **options)
     elif is_console(args.env_id):
         envs = vector_mario.make_mario(args.env_id, num_envs, **options)
+    elif isinstance(args, GridArgs) and args.envpool:
+        envs = PooledGrids(args.env_id, num_envs, args.variant())
     else:
         factories = [lambda: _CopyLastObservation(_make_scored(args, **options))] * num_envs
         envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)

@@ -1,5 +1,6 @@
 """Observations as a policy network takes them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,14 @@ import numpy as np
 
 from gaex._core.state import Stateful
 from gaex.bonuses.parts.scaling import Standardizer
+from gaex.envs.grids import TILE_CODES
 from gaex.envs.lives import FRAME_SIDE
 from gaex.features.flattening import Flattener, parts_of
 from gaex.features.images import resize
 from gaex.features.layout import ImageLayout
+
+_HIGHEST_CODES = np.array(TILE_CODES, np.float32) - 1
+_PLACE_VALUES = np.array((TILE_CODES[1] * TILE_CODES[2], TILE_CODES[2], 1), np.float32)
 
 
 class PolicyInputs(Stateful):
@@ -21,18 +26,23 @@ class PolicyInputs(Stateful):
 
     Args:
         grey: turn colours to grey.
+        symbols: the observation is MiniGrid's. In place of images comes the kind of each tile in its view and then
+            the last action, uint8 [N, tiles + 1]. Numbers are rounded to the nearest code.
     """
 
-    def __init__(self, space: gym.Space, grey: bool = False) -> None:
+    def __init__(self, space: gym.Space, grey: bool = False, symbols: bool = False) -> None:
         self._images = [(part, ImageLayout(part.space.shape)) for part in parts_of(space) if part.is_image]
         self._grey = grey
         blanks = [self._planes(np.zeros(layout.shape, np.uint8), layout) for _, layout in self._images]
         self.channels, self.width = sum(blank.shape[1] for blank in blanks), 0
 
         others = [part for part in parts_of(space) if not part.is_image]
+        views = [part for part in others if symbols and part.path == ("image",)]
+        self.tiles = sum(math.prod(view.space.shape[:-1]) for view in views)
+        others = [part for part in others if part not in views]
         self._flatten = None
-        if others or not self._images:
-            self._flatten = Flattener(others if self._images else space)
+        if others or not (self._images or views):
+            self._flatten = Flattener(others if self._images or views else space)
             self.width = self._flatten.width
             self.standardize, self.saved = Standardizer(self.width, 5.0, still=1.0), ("standardize",)
 
@@ -49,9 +59,13 @@ class PolicyInputs(Stateful):
             planes = by_colour.reshape(len(by_colour), -1, *by_colour.shape[3:])
         return np.ascontiguousarray(planes) if planes.shape[2:] == (FRAME_SIDE,) * 2 else resize(planes, FRAME_SIDE)
 
-    def __call__(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, observations: Any, last_actions: Any = None) -> tuple[np.ndarray, np.ndarray]:
         rows = self.standardize(self._flatten(observations)) if self._flatten else None
         planes = [self._planes(np.asarray(part.of(observations)), layout) for part, layout in self._images]
+        if self.tiles:
+            codes = np.rint(np.reshape(observations["image"], (-1, self.tiles, 3)), dtype=np.float32)
+            kinds = np.minimum(np.maximum(codes, 0), _HIGHEST_CODES) @ _PLACE_VALUES
+            planes = [np.column_stack((kinds, last_actions)).astype(np.uint8)]
         if rows is None:
             rows = np.zeros((len(planes[0]), 0), np.float32)
         if not planes:

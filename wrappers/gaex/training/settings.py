@@ -16,9 +16,11 @@ from gaex._core.commands import FLAG_RULES
 from gaex._core.values import converted, from_text
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.gan import GAEX
-from gaex.bonuses.registry import find_bonus
+from gaex.bonuses.registry import find_bonus, standard_bonus
 from gaex.envs.by_name import is_atari, is_console, standard_name
+from gaex.envs.grids import Variant, is_grid
 from gaex.envs.mario import is_mario
+from gaex.envs.vector.grids import require_pooled
 from gaex.runs.config import read_config
 from gaex.runs.layout import CONFIG
 from gaex.training.bounds import Amount, Count, CountOrZero, Fraction, Within, check_bounds
@@ -33,12 +35,15 @@ class RunArgs:
     env_id: str = ""
     """the environment"""
     bonus: str = "gaex"
-    """gaex, discriminator, rnd, simhash, count, pixel-simhash, bass, learned-hash, pixel-rnd, constant, none, or
-    your own as module:Class"""
+    """gaex, discriminator, rnd, icm, e3b, noveld, ride, ngu, ngu-episodic, re3, disagreement, simhash or count; the
+    controls none, constant, first-visit and episodic; on images also bass, learned-hash, and pixel- before rnd, simhash
+    or any from icm to disagreement; your own as module:Class; or several joined by + and *"""
     beta: float | None = None
     """the scale of the bonus (None: the bonus's own)"""
     bonus_options: tuple[str, ...] = ()
     """further options of the bonus, each as name=value"""
+    episodic: bool = True
+    """the default GAN bonus is multiplied by how new a state is in its episode"""
     features: str | None = None
     """what counts as new: the key of an entry in the observation or the info (None: the whole observation)"""
     plain_view: bool = False
@@ -77,14 +82,18 @@ class RunArgs:
         if self.run_dir is not None:
             self.run_dir = str(Path(self.run_dir).expanduser())
         self.env_id = standard_name(self.env_id)
-        self.bonus = self.bonus.strip() if ":" in self.bonus else self.bonus.strip().lower().replace("_", "-")
+        self.bonus = standard_bonus(self.bonus)
         self._typed_bonus_options()
         if not self._stored_config():
             self._refuse_idle_flags()
 
     def idle_flags(self) -> dict[str, str]:
         """The flags that would change nothing in this run, each with what it is for. Setting one is refused."""
-        return {"plain_view": "Gymnasium ids"} if is_console(self.env_id) else {}
+        idle = {"plain_view": "Gymnasium ids"} if is_console(self.env_id) else {}
+        return idle if self._takes_gan_flags() else idle | {"episodic": "the GAN bonuses"}
+
+    def _takes_gan_flags(self) -> bool:
+        return issubclass(find_bonus(self.bonus).kind, GAEX) or self.bonus in _CONTROLS
 
     def _refuse_idle_flags(self) -> None:
         usual = self.defaults(self)
@@ -110,7 +119,7 @@ class RunArgs:
 
     def gan_options(self) -> dict[str, Any]:
         """Options that go to the GAN bonuses, and to no others."""
-        return {}
+        return {} if self.episodic else {"episodic": False}
 
     def make_bonus(self, feature_dim: int, action_space: Space) -> Bonus:
         """The core that the flags ask for."""
@@ -161,7 +170,7 @@ class ReplayArgs(RunArgs):
 
     def gan_options(self) -> dict[str, Any]:
         rates = {"discriminator_every": self.discriminator_every, "generator_every": self.generator_every}
-        options: dict[str, Any] = {name: every for name, every in rates.items() if every is not None}
+        options = super().gan_options() | {name: every for name, every in rates.items() if every is not None}
         if self.recipe != "default":
             # In Algorithm 2 the GAN starts to train when the DQN does.
             options |= {"recipe": self.recipe, "learning_starts": self.learning_starts}
@@ -169,7 +178,7 @@ class ReplayArgs(RunArgs):
 
     def idle_flags(self) -> dict[str, str]:
         idle = super().idle_flags()
-        if not (issubclass(find_bonus(self.bonus).kind, GAEX) or self.bonus in _CONTROLS):
+        if not self._takes_gan_flags():
             idle |= dict.fromkeys(("recipe", "discriminator_every", "generator_every"), "the GAN bonuses")
         return idle
 
@@ -190,3 +199,34 @@ class GameArgs(RunArgs):
         idle |= {} if is_atari(self.env_id) else {"sticky_actions": "Atari"}
         idle |= {} if is_mario(self.env_id) else {"mario_actions": "Mario"}
         return idle
+
+
+@dataclass
+class GridArgs(GameArgs):
+    """The flags of the scripts that also play MiniGrid."""
+
+    envpool: bool = False
+    """MiniGrid: play EnvPool's version in C++, which is many times faster"""
+    symbols: bool = True
+    """MiniGrid: the policy reads each tile as a symbol, and not as three numbers"""
+    view_only: bool = False
+    """MiniGrid: leave out the compass"""
+    view_noise: Amount = 0.0
+    """MiniGrid: the deviation of Gaussian noise on every number of the view"""
+    noisy_tv: bool = False
+    """MiniGrid: the action "done" fills the view's far row with random tiles"""
+    reward_scale: Amount = 1.0
+    """MiniGrid: multiplies the task's reward, and so its score"""
+
+    def check(self) -> None:
+        super().check()
+        if self.envpool:
+            require_pooled(self.env_id)
+
+    def idle_flags(self) -> dict[str, str]:
+        of_grids = ("envpool", "symbols", "view_only", "view_noise", "noisy_tv", "reward_scale")
+        idle = super().idle_flags() | ({} if is_grid(self.env_id) else dict.fromkeys(of_grids, "MiniGrid"))
+        return idle | ({"plain_view": "environments outside EnvPool"} if self.envpool else {})
+
+    def variant(self) -> Variant:
+        return Variant(self.view_only, self.view_noise, self.noisy_tv, self.reward_scale)

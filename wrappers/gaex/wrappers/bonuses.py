@@ -66,6 +66,8 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         bonus = self._tracker.pay(_ONLY_ENV, action, self._reader.read(observation, info)).item()
+        if self._tracker.parts:
+            info["intrinsic_parts"] = self._parts_of(0)
         return observation, self._pay(float(reward), bonus, info), terminated, truncated, info
 
 
@@ -79,7 +81,8 @@ class NamedBonus(AddBonus):
 
     def __init__(self, env: gym.Env, *, extrinsic_weight: float = 1.0, frozen: bool = False, **options: Any) -> None:
         RecordConstructorArgs.__init__(self, extrinsic_weight=extrinsic_weight, frozen=frozen, **options)
-        core = BONUSES[self.core_name].build(reader_of(env).width, env.action_space, **options)
+        entry = BONUSES[self.core_name].on_pixels(declared(env, "gives_pixels"))
+        core = entry.build(reader_of(env).width, env.action_space, **options)
         callers = Callers()
         if core.learns and not frozen and callers.building_workers:
             raise InputError(PRIVATE_COPIES)

@@ -33,6 +33,7 @@ def reader_of(env: gym.Env) -> FeatureReader:
 class _Describes(gym.Wrapper, RecordConstructorArgs):
     feature_dim: int
     """The width of `info["features"]`."""
+    gives_pixels = False
 
     def _use(self, env: gym.Env, extract: Extractor) -> None:
         gym.Wrapper.__init__(self, env)
@@ -90,6 +91,8 @@ class AbstractState(_Describes):
 
 class PixelFeatures(_Describes):
     """Adds the newest frame of one image, at 52×52 and scaled to [-1, 1], as `info["features"]`."""
+
+    gives_pixels = True
 
     def __init__(self, env: gym.Env, *, key: str | None = None, axes: str | None = None) -> None:
         RecordConstructorArgs.__init__(self, key=key, axes=axes)

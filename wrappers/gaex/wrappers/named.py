@@ -39,6 +39,54 @@ class PixelRNDBonus(NamedBonus):
     core_name = "pixel-rnd"
 
 
+class ICMBonus(NamedBonus):
+    """`AddBonus` with a new `ICM`, which takes any further options."""
+
+    core_name = "icm"
+
+
+class E3BBonus(NamedBonus):
+    """`AddBonus` with a new `E3B`, which takes any further options."""
+
+    core_name = "e3b"
+
+
+class NovelDBonus(NamedBonus):
+    """`AddBonus` with a new `NovelD`, which takes any further options."""
+
+    core_name = "noveld"
+
+
+class RIDEBonus(NamedBonus):
+    """`AddBonus` with a new `RIDE`, which takes any further options."""
+
+    core_name = "ride"
+
+
+class NGUBonus(NamedBonus):
+    """`AddBonus` with a new `NGU`, which takes any further options."""
+
+    core_name = "ngu"
+
+
+class NGUEpisodicBonus(NamedBonus):
+    """`AddBonus` with a new `NGUEpisodic`, which takes any further options."""
+
+    core_name = "ngu-episodic"
+
+
+class RE3Bonus(NamedBonus):
+    """`AddBonus` with a new `RE3`, which takes any further options."""
+
+    core_name = "re3"
+
+
+class DisagreementBonus(NamedBonus):
+    """`AddBonus` with a new `Disagreement`, which takes any further options."""
+
+    core_name = "disagreement"
+
+
 class ConstantBonus(NamedBonus):
     """`AddBonus` with a new `Constant`, the control."""
 

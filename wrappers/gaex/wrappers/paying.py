@@ -53,6 +53,9 @@ class Payer:
         info["intrinsic_reward"] = below + bonus
         return self.extrinsic_weight * (reward - below) + below + bonus
 
+    def _parts_of(self, row: int) -> dict[str, float]:
+        return {name: float(values[row]) for name, values in self._tracker.parts.items()}
+
     def _relabel(self, compute_reward: Callable[..., Any], achieved_goal: Any, desired_goal: Any, infos: Any) -> Any:
         """A goal environment's `compute_reward`, with the bonus that each step earned. Hindsight replay calls it."""
         single = isinstance(infos, Mapping)

@@ -9,6 +9,8 @@ import torch
 from torch import nn
 
 from gaex._core.checks import InputError
+from gaex._core.optimizers import make_optimizer
+from gaex._core.state import Stateful
 from gaex._core.transfer import upload
 from gaex.features.images import PIXEL_SIDE
 
@@ -41,3 +43,46 @@ def training() -> Iterator[None]:
     """Host programs often step their environments under `no_grad` or `inference_mode`."""
     with torch.inference_mode(False), torch.enable_grad():
         yield
+
+
+def convolutions(outputs: int = 128) -> nn.Sequential:
+    network = nn.Sequential(
+        nn.Conv2d(1, 32, 8, 4),  # from 52×52 to 12×12
+        nn.LeakyReLU(),
+        nn.Conv2d(32, 64, 4, 2),  # to 5×5
+        nn.LeakyReLU(),
+        nn.Conv2d(64, 64, 3),  # to 3×3
+        nn.LeakyReLU(),
+        nn.Flatten(),
+        nn.Linear(64 * 3 * 3, outputs),
+    )
+    for layer in network:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight)  # torch's default lets the image fade away under the biases
+    return network
+
+
+class ConvNetwork(Stateful):
+    """`convolutions` with their optimiser, behind the methods of a `Network`, which take and give NumPy arrays."""
+
+    saved = ("layers", "optimizer")
+
+    def __init__(self, outputs: int, rng: np.random.Generator, rate: float, device: str) -> None:
+        self.device = pick_device(device)
+        self.layers = seeded(lambda: convolutions(outputs), rng, self.device).to(memory_format=torch.channels_last)
+        self.optimizer = make_optimizer("adam", self.layers, rate, 1e-8)
+
+    @torch.no_grad()
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return self.layers(as_images(inputs, self.device)).numpy(force=True)
+
+    def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, torch.Tensor]:
+        with training():
+            outputs = self.layers(as_images(inputs, self.device))
+        return outputs.numpy(force=True), outputs
+
+    def descend(self, inputs: np.ndarray, tape: torch.Tensor, output_gradient: np.ndarray) -> None:
+        with training():
+            self.optimizer.zero_grad()
+            tape.backward(upload(output_gradient, self.device))
+            self.optimizer.step()

@@ -30,15 +30,19 @@ class Recipe(Stateful):
     discriminator: Network
     generator: Network
 
-    def memory(self) -> Memory:
+    def memory(self, width: int) -> Memory:
         raise NotImplementedError
 
     def observe(self, block: np.ndarray) -> None:
         """Sees every visited state, however seldom the networks train."""
 
-    def real(self, core: TrainedBonus) -> np.ndarray:
-        """A batch of visited states, as the discriminator takes them."""
+    def sample(self, core: TrainedBonus) -> np.ndarray:
+        """The codes of a batch of visited states."""
         raise NotImplementedError
+
+    def real(self, codes: np.ndarray) -> np.ndarray:
+        """Those states as the discriminator takes them."""
+        return codes
 
     def fake(self, generated: np.ndarray | None, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """As many fakes. The first are the generator's, plus anything that does not depend on them."""
@@ -48,11 +52,15 @@ class Recipe(Stateful):
         """D [N, 1] from the discriminator's outputs, and the gradient of D's logit by those outputs."""
         raise NotImplementedError
 
-    def calibrate(self, real: np.ndarray, real_outputs: np.ndarray, visits: int) -> None:
+    def calibrate(self, codes: np.ndarray, outputs: np.ndarray, visits: int) -> None:
         """Sees what the discriminator made of each batch of visited states."""
 
-    def novelty(self, states: Any) -> Any:
+    def novelty(self, codes: Any) -> Any:
         raise NotImplementedError
+
+    @property
+    def centre(self) -> float:
+        return 0.0
 
 
 def sigmoid(logits: Any) -> Any:
@@ -71,10 +79,10 @@ class Paper(Recipe):
         self.discriminator = Network((width, 148, 74, 74, 1), 0.2, rng, 5e-6)
         self.generator = Network((128, 296, 148, 148, width), 0.2, rng, 5e-6)
 
-    def memory(self) -> Memory:
-        return Memory(self.memory_size, self.discriminator.sizes[0])
+    def memory(self, width: int) -> Memory:
+        return Memory(self.memory_size, width)
 
-    def real(self, core: TrainedBonus) -> np.ndarray:
+    def sample(self, core: TrainedBonus) -> np.ndarray:
         return core.memory.sample(self.generated, core.rng)
 
     def fake(self, generated: np.ndarray | None, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -83,8 +91,8 @@ class Paper(Recipe):
     def judge(self, outputs: np.ndarray) -> tuple[np.ndarray, Any]:
         return sigmoid(outputs), 1
 
-    def novelty(self, states: Any) -> Any:
-        return (1 - sigmoid(self.discriminator(states)[:, 0])) ** 2
+    def novelty(self, codes: Any) -> Any:
+        return (1 - sigmoid(self.discriminator(codes)[:, 0])) ** 2
 
 
 class PaperChain(Paper):
@@ -104,7 +112,8 @@ class Default(Recipe):
     """A game that the generator cannot win, so that the discriminator never settles at 0.5.
 
     The odds of a fake, (1 - D) / D, are the squared length of the discriminator's output. They grow in every
-    direction away from the visits, whether or not a fake has been there.
+    direction away from the visits, whether or not a fake has been there. A column after the features, if the codes
+    have one, is the episodic factor.
     """
 
     saved = (*Recipe.saved, "standardize", "pseudo_count")
@@ -114,18 +123,22 @@ class Default(Recipe):
     generated = BATCH_SIZE // 2
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
+        self.width = width
         self.discriminator = Network((width, 128, 32), 0.2, rng, 1e-3, beta1=0.5)
         self.generator = Network((16, 32, width), 0.2, rng, 1e-3, beta1=0.5)
         self.standardize, self.pseudo_count = Standardizer(width, FEATURE_LIMIT), PseudoCount()
 
-    def memory(self) -> Memory:
-        return lifelong_memory(self.discriminator.sizes[0])
+    def memory(self, width: int) -> Memory:
+        return lifelong_memory(width)
 
     def observe(self, block: np.ndarray) -> None:
-        self.standardize.update(block)
+        self.standardize.update(block[:, : self.width])
 
-    def real(self, core: TrainedBonus) -> np.ndarray:
-        return self.standardize(core.new_and_old())
+    def sample(self, core: TrainedBonus) -> np.ndarray:
+        return core.new_and_old()
+
+    def real(self, codes: np.ndarray) -> np.ndarray:
+        return self.standardize(codes)
 
     def fake(self, generated: np.ndarray | None, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         # Visited states cover what the generator misses, and noise keeps all fakes broader than the visits.
@@ -136,11 +149,21 @@ class Default(Recipe):
         odds = squared_norms(outputs)[:, None]
         return 1 / (1 + odds), outputs * (-2 / odds)
 
-    def calibrate(self, real: np.ndarray, real_outputs: np.ndarray, visits: int) -> None:
-        self.pseudo_count.update(squared_norms(real_outputs), visits, lambda: squared_norms(self.discriminator(real)))
+    def calibrate(self, codes: np.ndarray, outputs: np.ndarray, visits: int) -> None:
+        # Factors rise as the agent learns, so only the new half of the batch says what they are now.
+        factors = codes[: len(codes) // 2, -1] if codes.shape[1] > self.width else None
+        self.pseudo_count.update(squared_norms(outputs), visits, lambda: self._odds(codes), factors)
 
-    def novelty(self, states: Any) -> Any:
-        return self.pseudo_count(squared_norms(self.discriminator(self.standardize(states))))
+    def _odds(self, codes: Any) -> Any:
+        return squared_norms(self.discriminator(self.standardize(codes)))
+
+    def novelty(self, codes: Any) -> Any:
+        has_factors = codes.shape[1] > self.width and self.pseudo_count.updates
+        return self.pseudo_count(self._odds(codes), codes[:, -1] if has_factors else None)
+
+    @property
+    def centre(self) -> float:
+        return self.pseudo_count.average if self.pseudo_count.updates else 0.0
 
 
 RECIPES: dict[str, type[Default | Paper]] = {"default": Default, "paper": Paper, "paper-chain": PaperChain}

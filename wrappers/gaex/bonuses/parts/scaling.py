@@ -47,13 +47,13 @@ class Standardizer(Stateful):
         self.scale = (1 / deviation).astype(np.float32)
 
     def __call__(self, rows: Any) -> Any:
-        """float32 from a NumPy array, which may be float64, or from a torch tensor on any device."""
+        """float32 from the first `width` columns of a NumPy array, which may be float64, or of a torch tensor."""
         if isinstance(rows, np.ndarray):
             return _kernels.standardize(rows, self.mean if rows.itemsize == 8 else self.shift, self.scale, self.limit)
         from gaex._core.transfer import upload
 
         shift, scale = upload(np.stack((self.shift, self.scale)), rows.device)
-        return ((rows - shift) * scale).clip(-self.limit, self.limit).float()
+        return ((rows[:, : len(shift)] - shift) * scale).clip(-self.limit, self.limit).float()
 
 
 def _log_moments(errors: np.ndarray) -> tuple[float, float]:
@@ -66,7 +66,8 @@ class PseudoCount(Stateful):
     """Turns a network's error on a state into 1/√n, less the average of that over visited states.
 
     n = 1 + (visits / HORIZON) exp(-z / 2), where z is the standard score of the error's logarithm. So the
-    bonus fades as visits grow, and being centred, it pays nothing for merely staying alive.
+    bonus fades as visits grow, and being centred, it pays nothing for merely staying alive. Any `factors` multiply
+    1/√n before it is centred.
     """
 
     HORIZON = 100
@@ -78,8 +79,15 @@ class PseudoCount(Stateful):
         self.mean, self.variance = 0.0, 1.0
         self.average = 1.0  # before any visit n is 1 everywhere, so no state stands out
 
-    def update(self, errors: np.ndarray, visits: int, errors_now: Callable[[], np.ndarray]) -> None:
-        """`errors` are of a batch of visited states, before the network's last step. `errors_now` gives them after."""
+    def update(
+        self, errors: np.ndarray, visits: int, errors_now: Callable[[], np.ndarray], factors: np.ndarray | None = None
+    ) -> None:
+        """Takes in a batch of visited states.
+
+        Args:
+            errors: theirs before the network's last step. `errors_now` gives them after it.
+            factors: those of the first of these states, on which alone the average is then taken.
+        """
         self.updates += 1
         weight = max(0.05, 1 / self.updates)
         mean, variance = _log_moments(errors)
@@ -92,12 +100,14 @@ class PseudoCount(Stateful):
         self.visits = visits
         self.mean += weight * (mean - self.mean)
         self.variance += weight * (variance - self.variance)
-        self.average += weight * float(self(errors).sum()) / len(errors)
+        paid = self(errors) if factors is None else self(errors[: len(factors)], factors)
+        self.average += weight * float(paid.sum()) / len(paid)
 
-    def __call__(self, errors: Any) -> Any:
+    def __call__(self, errors: Any, factors: Any = None) -> Any:
         # The floor on the variance keeps the power at 1 or less, and so within float32.
         power = 0.5 / math.sqrt(max(self.variance, 0.25))
         familiarity = self.visits / self.HORIZON * math.exp(power * self.mean)
         if isinstance(errors, np.ndarray):
-            return _kernels.centred_rarity(errors, power, familiarity, self.average)
-        return (1 + familiarity * errors**-power) ** -0.5 - self.average
+            return _kernels.centred_rarity(errors, factors, power, familiarity, self.average)
+        rarity = (1 + familiarity * errors**-power) ** -0.5
+        return (rarity if factors is None else factors.float() * rarity) - self.average

@@ -41,8 +41,8 @@ class TrainedBonus(Bonus):
     def schedule(self, block: int, memory: Memory, recent: int = BLOCK) -> None:
         """Trains after every `block` rows. The new half of a batch is from the last `recent`, whatever the block."""
         require_count("The rows between updates", block, most=2**28 // self.feature_dim)
-        self.blocks, self.memory = Blocks(block, self.feature_dim), memory
-        self.recent = Memory(recent, self.feature_dim, memory.rows.dtype.type)
+        self.blocks, self.memory = Blocks(block, memory.rows.shape[1]), memory
+        self.recent = Memory(recent, memory.rows.shape[1], memory.rows.dtype.type)
         self.settings |= {"block": block}
 
     def learn(self, rows: np.ndarray) -> None:

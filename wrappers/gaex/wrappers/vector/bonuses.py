@@ -9,7 +9,7 @@ from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import BONUSES
 from gaex.wrappers.paying import Payer
 from gaex.wrappers.vector.features import VectorReader
-from gaex.wrappers.vector.steps import Step, StepWrapper, final_info
+from gaex.wrappers.vector.steps import Step, StepWrapper, declared, final_info
 
 _REPORTED = ("intrinsic_reward", "extrinsic_reward", "true_score")
 
@@ -33,9 +33,16 @@ class AddBonus(Payer, StepWrapper):
             return self._tracker.pay(self._all, actions, features).astype(np.float64)
         bonuses, real = np.zeros(self.num_envs), ~self.restarting
         if real.any():
-            taken: Any = np.asarray(actions)[real] if self._tracker.whole_steps else None
+            taken: Any = np.asarray(actions)[real] if self._tracker.reads_actions else None
             bonuses[real] = self._tracker.pay(self._all[real], taken, features[real])
         return bonuses
+
+    def _parts_in(self, real: np.ndarray) -> dict[str, np.ndarray]:
+        parts = {}
+        for name, values in self._tracker.parts.items():
+            parts[name], parts[f"_{name}"] = np.zeros(self.num_envs), real
+            parts[name][real] = values if real.any() else 0
+        return parts
 
     def after_step(self, actions: Any, step: Step, ended: np.ndarray) -> Step:
         observations, rewards, terminated, truncated, info = step
@@ -49,6 +56,8 @@ class AddBonus(Payer, StepWrapper):
 
         real = ~self.restarting
         info.update(_intrinsic_reward=real, _extrinsic_reward=real, _true_score=real)
+        if self._tracker.parts:
+            info.update(intrinsic_parts=self._parts_in(real), _intrinsic_parts=real)
         fresh = ended if self.same_step else self.restarting
         if np.count_nonzero(fresh):
             self.after_reset(observations, info, fresh)
@@ -64,5 +73,6 @@ class NamedBonus(AddBonus):
 
     def __init__(self, env: VectorEnv, *, extrinsic_weight: float = 1.0, frozen: bool = False, **options: Any) -> None:
         StepWrapper.__init__(self, env)
-        core = BONUSES[self.core_name].build(VectorReader(env).width, env.single_action_space, **options)
+        entry = BONUSES[self.core_name].on_pixels(declared(env, "gives_pixels"))
+        core = entry.build(VectorReader(env).width, env.single_action_space, **options)
         super().__init__(env, core, extrinsic_weight=extrinsic_weight, frozen=frozen)

@@ -73,6 +73,7 @@ class VectorReader(FeatureReader):
 class _Describes(StepWrapper):
     feature_dim: int
     """The width of `info["features"]`."""
+    gives_pixels = False
 
     def _use(self, extract: Extractor) -> None:
         self._extract, self.feature_dim = extract, extract.width
@@ -130,6 +131,8 @@ class AbstractState(_Describes):
 
 class PixelFeatures(_Describes):
     """`gaex.PixelFeatures` for a vector environment."""
+
+    gives_pixels = True
 
     def __init__(self, env: VectorEnv, *, key: str | None = None, axes: str | None = None) -> None:
         super().__init__(env)

@@ -1,25 +1,25 @@
-"""Does a bonus know which states are rare? Measured on random play, against true visit counts.
+"""Does a bonus know which states are rare? Measured on random play, against true visit counts."""
 
-python benchmarks/novelty.py --env-ids Venture MontezumaRevenge --bonuses gaex paper rnd --pictures maps
-"""
-
+import itertools
 import re
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tyro
-from scipy import stats
+import pandas as pd
+from gymnasium.spaces import Discrete
 from tqdm import trange
 
-import gaex
 from gaex._core.checks import InputError, require_count
-from gaex._core.commands import brief_errors
 from gaex._core.storage import replacing
-from gaex.bonuses.registry import find_bonus
+from gaex.bonuses.base import Bonus
+from gaex.bonuses.registry import find_bonus, standard_bonus
 from gaex.envs.atari import POSITION_IN_RAM
+from gaex.envs.by_name import standard_name
+from gaex.envs.chain import ChainMDP
 from gaex.experiments.figures import room_maps
 from gaex.experiments.report import text_table
 from gaex.training import GameArgs, make_single
@@ -42,7 +42,7 @@ class Play:
 
 def play_randomly(env_id: str, bonus: str, steps: int, seed: int) -> Play:
     chain = re.fullmatch(r"(?i)chain-?(\d+)", env_id)
-    env = gaex.ChainMDP(int(chain[1])) if chain else make_single(GameArgs(env_id, bonus))
+    env = ChainMDP(int(chain[1])) if chain else make_single(GameArgs(standard_name(env_id), bonus))
     # A MiniGrid cell is a state only within one layout, so every episode there gets the same.
     layout = seed if hasattr(env.unwrapped, "agent_pos") else None
     if "cell" not in env.reset(seed=seed)[1]:
@@ -69,12 +69,17 @@ def cached_play(env_id: str, bonus: str, steps: int, seed: int, cache: Path) -> 
         return Play(arrays["features"], arrays["cells"])
 
 
+def ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with ties at their mean."""
+    return pd.Series(values).rank().to_numpy()
+
+
 def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
     """The chance that a positive outscores a negative, with ties as a half."""
     positives, negatives = positive.sum(), (~positive).sum()
     if not positives or not negatives:
         return float("nan")
-    return (stats.rankdata(scores)[positive].mean() - (positives + 1) / 2) / negatives
+    return (ranks(scores)[positive].mean() - (positives + 1) / 2) / negatives
 
 
 def cell_numbers(cells: np.ndarray) -> np.ndarray:
@@ -85,7 +90,9 @@ def ranking(scores: np.ndarray, cells: np.ndarray, learned: int) -> tuple[float,
     """AUROC for the rarest 5% of the states that follow the first `learned`, and rank correlation with rarity."""
     counts = np.bincount(cells[:learned], minlength=cells.max() + 1)[cells[learned:][: len(scores)]]
     flat = np.ptp(scores) == 0 or np.ptp(counts) == 0
-    return auroc(scores, counts <= np.quantile(counts, RARE)), 0.0 if flat else stats.spearmanr(scores, -counts)[0]
+    return auroc(scores, counts <= np.quantile(counts, RARE)), 0.0 if flat else np.corrcoef(
+        ranks(scores), ranks(-counts)
+    )[0, 1]
 
 
 def held_out_region(cells: np.ndarray) -> np.ndarray:
@@ -96,7 +103,7 @@ def held_out_region(cells: np.ndarray) -> np.ndarray:
     return cells[:, 1] >= np.quantile(cells[:, 1], 0.9)
 
 
-def holding_out(core: gaex.Bonus, play: Play, steps: int, rng: np.random.Generator) -> tuple[float, float, float]:
+def holding_out(core: Bonus, play: Play, steps: int, rng: np.random.Generator) -> tuple[float, float, float]:
     """AUROC for a region that the core never saw, and the bonus's lead there before and after it is visited."""
     features, inside = play.features[:steps], held_out_region(play.cells[:steps])
     # Each side keeps some states back, so that neither is scored on what was learned.
@@ -115,39 +122,49 @@ def holding_out(core: gaex.Bonus, play: Play, steps: int, rng: np.random.Generat
 def bonus_map(scores: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Rows of room, x, y, and the mean percentile of the bonus in that cell."""
     distinct, places = np.unique(cells, axis=0, return_inverse=True)
-    percentiles = 100 * stats.rankdata(scores) / len(scores)
+    percentiles = 100 * ranks(scores) / len(scores)
     return np.column_stack((distinct, np.bincount(places.ravel(), percentiles) / np.bincount(places.ravel())))
 
 
-def main(
-    env_ids: tuple[str, ...] = ("Venture", "MontezumaRevenge"),
-    bonuses: tuple[str, ...] = ("gaex", "paper", "rnd", "simhash"),
-    steps: tuple[int, ...] = (120_000, 1_000_000),
-    scored: int = 40_000,
-    seeds: tuple[int, ...] = (11, 12, 13),
-    play_seed: int = 1,
-    cache: Path = Path("runs/play"),
-    pictures: Path | None = None,
-) -> None:
-    """Prints, as means over seeds: how well each bonus ranks states by rarity, and how it treats an unseen room.
+def _variant(label: str) -> tuple[str, dict[str, Any]]:
+    return VARIANTS.get(standard_bonus(label), (standard_bonus(label), {}))
 
-    Args:
-        env_ids: Atari games with a known RAM map, SuperMarioBros, MiniGrid ids, or Chain-N.
-        bonuses: values of --bonus, your own as module:Class, or paper or plain-simhash for the published ones.
-        steps: how many steps a bonus has learned from when it is tested. The first is also the held-out test's.
-        scored: the steps after those, which it is tested on.
-        seeds: of the bonuses.
-        play_seed: of the random play, which all bonuses share.
-        cache: where the play is kept, since it takes minutes.
-        pictures: a folder for maps of each bonus.
-    """
+
+def _require_lone_scores(env_id: str, label: str) -> None:
+    """Raises before the play, which takes minutes."""
+    name, options = _variant(label)
+    features = play_randomly(env_id, name, 1, 0).features
+    core = find_bonus(name).build(features.shape[1], Discrete(2), **options)
+    try:
+        core.score(features)
+    except InputError as error:
+        raise InputError(f"{label} cannot score a state apart from its step. Judge it with gaex compare.") from error
+
+
+def measure(
+    env_ids: Sequence[str],
+    bonuses: Sequence[str],
+    steps: Sequence[int],
+    scored: int,
+    seeds: Sequence[int],
+    play_seed: int,
+    cache: Path,
+    pictures: Path | None,
+) -> str:
+    """The table of `gaex novelty`, whose help explains the arguments."""
+    if not (env_ids and bonuses and steps and seeds):
+        raise InputError("--env-ids, --bonuses, --steps and --seeds each need at least one value")
+    for seed in (play_seed, *seeds):
+        require_count("A seed", seed, 0)
+    for env_id, label in itertools.product(env_ids, bonuses):
+        _require_lone_scores(env_id, label)
     marks = sorted(require_count("--steps", mark, 100) for mark in steps)
     headings = [f"{measure}@{mark:,}" for mark in marks for measure in ("AUROC", "rank")]
     rows = [("environment", "bonus", *headings, "unseen AUROC", "unseen lead", "lead once seen")]
     for env_id in env_ids:
         maps = {}
         for label in bonuses:
-            name, options = VARIANTS.get(label, (label, {}))
+            name, options = _variant(label)
             play = cached_play(env_id, name, marks[-1] + require_count("--scored", scored, 100), play_seed, cache)
             cells, figures = cell_numbers(play.cells), []
             for seed in seeds:
@@ -168,9 +185,4 @@ def main(
             pictures.mkdir(parents=True, exist_ok=True)
             figure = room_maps(maps, f"{env_id}, after {marks[-1]:,} steps", "percentile", logarithmic=False)
             figure.savefig(pictures / f"{re.sub(r'[^A-Za-z0-9]', '-', env_id)}.png", dpi=80)
-    print(text_table(rows))
-
-
-if __name__ == "__main__":
-    with brief_errors():
-        tyro.cli(main)
+    return text_table(rows)

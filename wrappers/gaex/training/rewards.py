@@ -1,0 +1,34 @@
+"""Bringing a task's rewards and the bonus to a scale that a critic learns well."""
+
+import numpy as np
+
+from gaex._core.state import Stateful
+
+_FORGETTING = 0.05  # for each rollout
+
+
+class RewardScaler(Stateful):
+    """Makes learning the same whatever the unit of the task's reward, and however far the bonus has faded.
+
+    The task's rewards are divided by the largest so far, which is what β is measured against. Then both they and the
+    bonuses are divided by the recent root mean square of their discounted sum.
+    """
+
+    saved = ("largest", "mean_square")
+
+    def __init__(self, num_envs: int, gamma: float, extrinsic_weight: float) -> None:
+        self._gamma, self._weight, self._returns = gamma, extrinsic_weight, np.zeros(num_envs)
+        self.largest = self.mean_square = 0.0
+
+    def __call__(self, rewards: np.ndarray, bonuses: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Takes in a rollout's [steps, envs] arrays, and returns its scaled rewards and bonuses."""
+        self.largest = max(self.largest, float(np.abs(rewards).max()))
+        rewards = rewards / (self.largest or 1.0)
+        returns = self._weight * rewards + bonuses
+        for step in range(len(returns)):
+            returns[step] += self._gamma * self._returns
+            self._returns = returns[step] * ~ended[step]
+        mean_square = float(np.square(returns).mean())
+        self.mean_square += (_FORGETTING if self.mean_square else 1.0) * (mean_square - self.mean_square)
+        size = self.mean_square**0.5 or 1.0
+        return rewards / size, bonuses / size
