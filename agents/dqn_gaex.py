@@ -319,7 +319,7 @@ def train(args: Args) -> Path:
             batch = replay.batch(origins, rng.integers(1, args.n_step + 1, origins.shape[1:]))
 
             # Add the bonus, as the core scores those moves now.
-            bonuses = bonus.score_encoded(batch.codes)
+            bonuses = bonus.recentred(bonus.score_encoded(batch.codes))
             rewards = args.extrinsic_weight * batch.rewards + args.action_repeat * batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
 

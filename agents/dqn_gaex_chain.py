@@ -70,7 +70,7 @@ class Args(ReplayArgs):
     """steps before the first update"""
     batch_size: BatchSize = 128
     """windows in an update"""
-    learning_rate: Amount = 0.001
+    learning_rate: Amount = 0.0003
     """Adam's step size"""
     gamma: Fraction = 0.99
     """the discount (1 - 1/N on chains beyond 100 states)"""
@@ -210,7 +210,7 @@ def train(args: Args) -> Path:
 
             # Sample windows, and add the bonus as the core scores their steps now.
             batch = replay.batch(replay.uniform(args.batch_size, rng), args.n_step)
-            bonuses = tracker.score(batch.codes)
+            bonuses = bonus.recentred(tracker.score(batch.codes))
             rewards = args.extrinsic_weight * batch.rewards + batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
 

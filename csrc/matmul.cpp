@@ -45,10 +45,11 @@ inline void multiply_rows(Strided left, const float* right, float* product, Size
 
 template <int Width>
 inline void multiply_all(Strided left, const float* right, float* product, Size rows, Size inner, Size columns) {
-    constexpr int kVectors = Width == 16 ? 5 : 2;  // AVX-512 has 32 registers, the others 16
+    // NumPy's arrays straddle cache lines, so loading a vector is dear. A tall tile uses each one many times.
+    constexpr int kRows = Width == 16 ? 8 : 4;  // AVX-512 has 32 registers, the others 16
     Size row = 0;
-    for (; row + 4 <= rows; row += 4, left.data += 4 * left.row_stride)
-        multiply_rows<Width, 4, kVectors>(left, right, product + row * columns, inner, columns);
+    for (; row + kRows <= rows; row += kRows, left.data += kRows * left.row_stride)
+        multiply_rows<Width, kRows, 2>(left, right, product + row * columns, inner, columns);
     for (; row < rows; ++row, left.data += left.row_stride)
         multiply_rows<Width, 1, 8>(left, right, product + row * columns, inner, columns);
 }

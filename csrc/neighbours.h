@@ -37,13 +37,14 @@ class Ring {
         std::fill_n(least, count, HUGE_VALF);
         const float* block = ring + kBlock;
         for (Size left = filled(ring); left > 0; left -= kBlock, block += kBlock * width_) {
-            float squares[kBlock] = {};
-            for (Size i = 0; i < width_; ++i)
+            float sums[4][kBlock] = {}, squares[kBlock];  // apart, so that each addition need not wait for the last
+            Size i = 0;
+            for (; i + 4 <= width_; i += 4)
+#pragma GCC unroll 4
+                for (Size part = 0; part < 4; ++part) add_squared_gaps(block + (i + part) * kBlock, point[i + part], sums[part]);
+            for (; i < width_; ++i) add_squared_gaps(block + i * kBlock, point[i], sums[0]);
 #pragma GCC unroll 1
-                for (Size lane = 0; lane < kBlock; ++lane) {
-                    const float gap = block[i * kBlock + lane] - point[i];
-                    squares[lane] += gap * gap;
-                }
+            for (Size lane = 0; lane < kBlock; ++lane) squares[lane] = (sums[0][lane] + sums[1][lane]) + (sums[2][lane] + sums[3][lane]);
             int closer = 0;
 #pragma GCC unroll 1
             for (Size lane = 0; lane < kBlock; ++lane) closer |= squares[lane] < least[count - 1];
@@ -66,6 +67,11 @@ class Ring {
     // The header may come from a file, so it is never trusted as an index.
     static Size counter(float stored, Size most) {
         return stored > 0 ? static_cast<Size>(std::min(stored, static_cast<float>(most))) : 0;
+    }
+
+    static void add_squared_gaps(const float* __restrict coordinates, float own, float* __restrict sums) {
+#pragma GCC unroll 1
+        for (Size lane = 0; lane < kBlock; ++lane) sums[lane] += (coordinates[lane] - own) * (coordinates[lane] - own);
     }
 
     static void insert(float square, float* least, Size count) {

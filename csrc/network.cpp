@@ -17,6 +17,7 @@ class Perceptron {
   public:
     Perceptron(std::vector<Size> sizes, float slope) : sizes_(std::move(sizes)), slope_(slope) {
         require(sizes_.size() >= 2 && *std::min_element(sizes_.begin(), sizes_.end()) > 0, "layer sizes must be positive");
+        require(slope >= 0 && slope <= 1, "the slope must be from 0 to 1");
         for (size_t layer = 0; layer < layers(); ++layer) {
             weights_at_.push_back(weights_at_.back() + (sizes_[layer] + 1) * stride(layer));
             outputs_at_.push_back(outputs_at_.back() + stride(layer));
@@ -51,26 +52,27 @@ class Perceptron {
         return py::make_tuple(outputs, tape);
     }
 
-    // The gradient of a loss by the parameters, or by the inputs, from its gradient by the outputs.
-    Array<float> backward(const Array<float>& parameters, const Array<float>& inputs, const Array<float>& tape,
-                          const Array<float>& output_gradient, bool by_inputs) const {
+    // The gradients of a loss by the parameters and by the inputs, from that by the outputs. One that is not
+    // asked for is empty.
+    py::tuple backward(const Array<float>& parameters, const Array<float>& inputs, const Array<float>& tape,
+                       const Array<float>& output_gradient, bool by_parameters, bool by_inputs) const {
         const Size rows = checked_rows(parameters, inputs);
         require(tape.size() == rows * outputs_at_.back() && output_gradient.size() == rows * sizes_.back(),
                 "the tape and the gradient must belong to these inputs");
-        Array<float> result = by_inputs ? Array<float>({rows, sizes_[0]}) : Array<float>(parameter_count());
-        float* gradient = result.mutable_data();
+        Array<float> of_parameters(by_parameters ? parameter_count() : 0), of_inputs({by_inputs ? rows : 0, sizes_[0]});
+        float *weights = of_parameters.mutable_data(), *features = of_inputs.mutable_data();
         {
             ReleaseGil release(rows * parameter_count() / kTrainingPatience);
             std::vector<float> error(rows * padded(sizes_.back()));
             copy_rows(output_gradient.data(), sizes_.back(), error.data(), padded(sizes_.back()), rows, sizes_.back());
             for (size_t layer = layers(); layer-- > 0;) {
                 const Strided below = layer_input(layer, inputs.data(), tape.data(), rows);
-                if (!by_inputs) weight_gradient(layer, below, error.data(), rows, gradient + weights_at_[layer]);
+                if (by_parameters) weight_gradient(layer, below, error.data(), rows, weights + weights_at_[layer]);
                 if (by_inputs || layer > 0) error = propagate(layer, parameters.data(), below.data, error.data(), rows);
             }
-            if (by_inputs) copy_rows(error.data(), padded(sizes_[0]), gradient, sizes_[0], rows, sizes_[0]);
+            if (by_inputs) copy_rows(error.data(), padded(sizes_[0]), features, sizes_[0], rows, sizes_[0]);
         }
-        return result;
+        return py::make_tuple(of_parameters, of_inputs);
     }
 
   private:
@@ -108,7 +110,7 @@ class Perceptron {
                     float* __restrict units = sums + row * width;
                     for (Size i = 0; i < width; ++i) {
                         const float sum = units[i] + biases[i];
-                        units[i] = sum > 0 ? sum : slope * sum;
+                        units[i] = std::max(sum, slope * sum);  // a branch here would take longer than the product
                     }
                 }
             });
@@ -126,12 +128,13 @@ class Perceptron {
         const Size inputs = sizes_[layer], outputs = sizes_[layer + 1], width = padded(inputs);
         const float* weights = parameters + weights_at_[layer];
         std::vector<float> transposed(outputs * width), result(rows * width);
-        for (Size o = 0; o < outputs; ++o)
-            for (Size i = 0; i < inputs; ++i) transposed[o * width + i] = weights[i * stride(layer) + o];
+        for (Size first = 0; first < inputs; first += 8)  // in bands, whose rows stay in cache
+            for (Size o = 0; o < outputs; ++o)
+                for (Size i = first; i < std::min(first + 8, inputs); ++i) transposed[o * width + i] = weights[i * stride(layer) + o];
         multiply({error, stride(layer), 1}, transposed.data(), result.data(), rows, outputs, width);
         if (layer > 0)
             vectorized([errors = result.data(), below, count = rows * width, slope = slope_](auto) {
-                for (Size i = 0; i < count; ++i) errors[i] *= below[i] > 0 ? 1.0f : slope;
+                for (Size i = 0; i < count; ++i) errors[i] *= std::max(static_cast<float>(below[i] > 0), slope);
             });
         return result;
     }

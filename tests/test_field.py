@@ -13,7 +13,6 @@ from gaex.agents import dqn_gaex_chain
 from stable_baselines3.common.env_util import make_vec_env
 
 import gaex
-from gaex import _kernels
 from gaex.bonuses.parts.embedded import EmbeddedBonus, Transitions
 from gaex.bonuses.parts.scaled import ScaledBonus
 from gaex.bonuses.registry import BONUSES, find_bonus
@@ -108,17 +107,6 @@ def test_the_scale_by_hand():
     assert not core.score_encoded(np.array([9.0])).any()
     core.learn_codes(np.repeat([1.0, 5.0], 400))
     assert core.score_encoded(np.array([3, 7, 1e9])).tolist() == [0, 1, 5] and core.centre == 1.5
-
-
-@pytest.mark.parametrize("width", [1, 17])
-def test_nearest_neighbours_are_exact_in_a_ring(rng, width, every_vector_width):
-    rings, envs = np.zeros((2, _kernels.ring_size(width, 37)), np.float32), np.ones(90, int)
-    points, queries = rng.standard_normal((2, 90, width), np.float32)
-    for count in (5, 90):
-        _kernels.remember(rings, envs[:count], points[:count], 37)
-        squares = np.square(queries[:, None] - points[:count][-37:]).sum(axis=2)
-        np.testing.assert_allclose(_kernels.nearest(rings, envs, queries, 37, 4), np.sort(squares)[:, :4], rtol=1e-5)
-    assert np.isinf(_kernels.nearest(rings, envs * 0, queries, 37, 1)).all()
 
 
 @pytest.mark.parametrize("discrete", [True, False])

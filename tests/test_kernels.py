@@ -260,7 +260,7 @@ def test_kernels_refuse_arrays_that_do_not_fit():
     for call in (
         lambda: net.predict(parameters[1:], floats),
         lambda: net.predict(parameters, floats.T),
-        lambda: net.backward(parameters, floats, floats, floats, False),
+        lambda: net.backward(parameters, floats, floats, floats, True, False),
         lambda: _kernels.simhash(floats, floats, floats),
         lambda: _kernels.standardize(floats, floats, floats, 1),
         lambda: _kernels.adam(floats, floats[0], floats, floats, 1, 1, 0, 0, 1),
@@ -269,3 +269,23 @@ def test_kernels_refuse_arrays_that_do_not_fit():
     ):
         with pytest.raises(ValueError):
             call()
+
+
+@pytest.mark.parametrize("width", [1, 17])
+def test_nearest_neighbours_are_exact_in_a_ring(rng, width, every_vector_width):
+    rings, envs = np.zeros((2, _kernels.ring_size(width, 37)), np.float32), np.ones(90, int)
+    points, queries = rng.standard_normal((2, 90, width), np.float32)
+    for count in (5, 90):
+        _kernels.remember(rings, envs[:count], points[:count], 37)
+        squares = np.square(queries[:, None] - points[:count][-37:]).sum(axis=2)
+        np.testing.assert_allclose(_kernels.nearest(rings, envs, queries, 37, 4), np.sort(squares)[:, :4], rtol=1e-5)
+    assert np.isinf(_kernels.nearest(rings, envs * 0, queries, 37, 1)).all()
+
+
+def test_ellipses_match_an_explicit_inverse(rng, every_vector_width):
+    points, inverses = rng.standard_normal((50, 19), np.float32), np.tile(np.eye(19), (2, 1, 1))
+    expected = [
+        point @ np.linalg.solve(np.eye(19) + points[:n].T @ points[:n], point) for n, point in enumerate(points)
+    ]
+    np.testing.assert_allclose(_kernels.widen_ellipses(inverses, np.ones(50, int), points), expected, rtol=1e-4)
+    assert (inverses[0] == np.eye(19)).all()

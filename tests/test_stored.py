@@ -104,3 +104,27 @@ def test_an_edited_beta_is_refused_in_version_1(tmp_path):
     (run / "config.json").write_text((run / "config.json").read_text().replace('"beta": null', '"beta": 9'))
     with pytest.raises(ValueError, match="edited"):
         train(dqn_gaex_chain, run, "--resume --total-timesteps 3120")
+
+
+def test_a_wrapper_from_before_the_episodic_factor_carries_on_without_one(tmp_path):
+    env = gaex.GAEXBonus(gaex.ChainMDP(3))
+    env.reset()
+    env.load(STORED / "2/wrapper.gaex")
+    paid = [env.step(action)[4]["intrinsic_reward"] for action in (1, 0, 0, 1)]
+    assert paid == pytest.approx(json.loads((STORED / "2/wrapper.json").read_text()), abs=1e-6)
+
+    env.save(tmp_path / "again.gaex")
+    for twin in (gaex.GAEXBonus(gaex.ChainMDP(3)), gaex.GAEXBonus(gaex.ChainMDP(3), episodic=False)):
+        twin.load(tmp_path / "again.gaex")
+        twin.reset()
+        assert not twin.bonus.episodic and twin.step(1)[4]["intrinsic_reward"] == paid[0]
+    with pytest.raises(ValueError, match="episodic"):
+        gaex.GAEX(3, episodic=True).load(STORED / "2/gaex.gaex")
+
+
+def test_a_grid_run_from_before_symbols_keeps_its_network_and_rewards(tmp_path):
+    run = shutil.copytree(STORED / "2/grid-run", tmp_path / "run")
+    train(ppo_gaex, run, "--resume --total-timesteps 256")
+    config = read_config(run)
+    assert len(evaluate(run, 1)) == 1 and load_checkpoint(run)["step"] == 256
+    assert not (config["symbols"] or config["scale_rewards"] or config["episodic"]) and config["epochs"] == 4

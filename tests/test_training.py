@@ -115,21 +115,28 @@ def test_the_chain_script_takes_other_vector_observations(tmp_path):
     assert all(row["return"] == row["length"] for row in rows) and load_checkpoint(tmp_path)["updates"] > 10
 
 
-@pytest.mark.parametrize(("script", "tiny"), [(dqn_gaex, TINY_DQN), (ppo_gaex, TINY_PPO)])
-@pytest.mark.parametrize("bonus", list(BONUSES))
+# What a replay keeps differs from one bonus to the next. PPO pays them all alike.
+@pytest.mark.parametrize(
+    ("script", "tiny", "bonus"),
+    [
+        *((dqn_gaex, TINY_DQN, bonus) for bonus in BONUSES),
+        *((ppo_gaex, TINY_PPO, bonus) for bonus in ("gaex", "bass", "learned-hash", "pixel-rnd", "pixel-icm", "none")),
+    ],
+)
 def test_every_bonus_trains_on_atari(tmp_path, script, tiny, bonus):
     options = {"learned-hash": QUICK_HASH, "pixel-rnd": "--bonus-options train_every=64"}.get(bonus, "")
     train(script, tmp_path, f"--env-id Breakout --total-timesteps 320 --bonus {bonus} {tiny} {options}")
     state = load_checkpoint(tmp_path)
     assert state["updates"] > 0 and weights(tmp_path).isfinite().all()
-    assert (state["logs"]["latest"]["bonus_mean"] != 0) == (bonus != "none")
+    latest = state["logs"]["latest"]
+    assert bool(latest["bonus_mean"] or latest["bonus_std"]) == (bonus != "none")
 
 
 @pytest.mark.parametrize("bonus", [name for name, entry in BONUSES.items() if entry.reads == "state"])
 def test_every_state_bonus_trains_on_the_chain(tmp_path, bonus):
     options = "--bonus-options state_action=true" if bonus == "count" else ""
     rows = train(dqn_gaex_chain, tmp_path, f"--total-timesteps 1000 --bonus {bonus} {options}")
-    assert (float(rows[-1]["bonus_mean"]) != 0) == (bonus != "none")
+    assert any(float(rows[-1][name]) for name in ("bonus_mean", "bonus_std")) == (bonus != "none")
 
 
 @pytest.mark.parametrize(("script", "tiny"), [(dqn_gaex, TINY_DQN), (ppo_gaex, TINY_PPO)])

@@ -28,8 +28,15 @@ class Perceptron:
     def predict(self, parameters: _Floats, inputs: _Floats, /) -> _Floats: ...
     def forward(self, parameters: _Floats, inputs: _Floats, /) -> tuple[_Floats, _Floats]: ...
     def backward(
-        self, parameters: _Floats, inputs: _Floats, tape: _Floats, gradient: _Floats, by_inputs: bool, /
-    ) -> _Floats: ...
+        self,
+        parameters: _Floats,
+        inputs: _Floats,
+        tape: _Floats,
+        gradient: _Floats,
+        by_parameters: bool,
+        by_inputs: bool,
+        /,
+    ) -> tuple[_Floats, _Floats]: ...
 
 class Episodic:
     def __init__(

@@ -67,6 +67,8 @@ class Bonus(Stateful):
     """Whether it reads `Steps.first`, `before` or `action`. If not, those are None, and a step costs less."""
     wide = False
     """Whether rows stay float64 where the features are that wide. Otherwise they are always float32."""
+    centred_on_recent_steps = False
+    """Whether its centre follows today's policy. A replay holds older steps, so `recentred` centres those anew."""
     scores_tensors = False
     """Whether `novelty` also takes torch tensors, and works on their device."""
 
@@ -194,6 +196,10 @@ class Bonus(Stateful):
         """The bonus [N] of codes from `record` or from a `Tracker`, as the core stands now. It changes nothing."""
         with self._lock:
             return self._bonus_of(codes) if isinstance(codes, np.ndarray) else self.novelty(codes) * self.beta
+
+    def recentred(self, bonuses: Any) -> Any:
+        """A batch of bonuses from a replay, less their mean if the core is `centred_on_recent_steps`."""
+        return bonuses - bonuses.mean() if self.centred_on_recent_steps else bonuses
 
     def _bonus_of(self, codes: np.ndarray) -> np.ndarray:
         return self._times_beta(self.novelty(codes), len(codes))

@@ -108,6 +108,7 @@ class Sum(Combined):
 
     def __init__(self, *parts: Bonus, beta: float = 1.0, seed: int = 0) -> None:
         super().__init__(*parts, beta=beta, seed=seed)
+        self.centred_on_recent_steps = any(part.centred_on_recent_steps for part in parts)
 
     def values_of_parts(self, codes: np.ndarray) -> dict[str, np.ndarray]:
         return {name: part.beta * novelty for name, part, novelty in self._novelties(codes)}

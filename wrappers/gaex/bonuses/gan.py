@@ -65,7 +65,7 @@ class GAEX(TrainedBonus):
 
     def _arrange(self, episodic: bool) -> None:
         """An episodic code is the features and then the factor."""
-        self.episodic = episodic
+        self.episodic = self.centred_on_recent_steps = episodic
         self.settings["episodic"] = episodic or None  # files from before the factor have no such setting
         self.saved = type(self).saved + ("factor",) * episodic
         memory = self.recipe.memory(self.feature_dim + episodic)

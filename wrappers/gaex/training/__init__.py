@@ -2,6 +2,7 @@
 
 from gaex._core.checks import InputError
 from gaex._core.optimizers import make_follower, make_optimizer
+from gaex._core.precision import fast_bfloat16, reduced_precision
 from gaex._core.transfer import upload
 from gaex.envs.by_name import CHAIN, is_atari, is_console
 from gaex.envs.grids import is_grid
@@ -10,7 +11,7 @@ from gaex.training.actions import RandomActions, legal_actions
 from gaex.training.best_games import BestGames
 from gaex.training.bounds import Amount, BatchSize, Count, CountOrZero, EnvCount, Fraction, Within
 from gaex.training.collector import Collector, Outcome, Starts
-from gaex.training.devices import Captured, fast_bfloat16, leave_cores_to_emulators, prepare_device, reduced_precision
+from gaex.training.devices import Captured, leave_cores_to_emulators, prepare_device
 from gaex.training.environments import make_single, make_vector, with_features
 from gaex.training.episode_tracker import EpisodeTracker
 from gaex.training.episodes import Episode, Player, make_player

@@ -36,19 +36,6 @@ def leave_cores_to_emulators(cores: int | None) -> None:
     torch.set_num_threads(max(1, min((cores or usable_cores()) // 4, _MOST_USEFUL_THREADS)))
 
 
-def fast_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def reduced_precision(device: torch.device, bfloat16: bool) -> torch.autocast:
-    """A context in which layers run in bfloat16, if asked."""
-    # A cached cast would outlive the CUDA graph that made it.
-    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, bfloat16, cache_enabled=False)
-
-
 class LiveRates:
     """Keeps an optimiser's learning rates in tensors, which a CUDA graph reads anew where it would freeze a number."""
 

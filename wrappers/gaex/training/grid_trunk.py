@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from gaex._core.precision import reduced_precision
 from gaex.envs.grids import TILE_CODES
-from gaex.training.devices import reduced_precision
 
 _TILE_WIDTH = 8
 

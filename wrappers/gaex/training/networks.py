@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from gaex.training.devices import reduced_precision
+from gaex._core.precision import reduced_precision
 
 
 class NatureTrunk(nn.Module):

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from gaex import _kernels
-from gaex.training.devices import reduced_precision
+from gaex._core.precision import reduced_precision
 
 TILES, TILE_PIXELS = 14 * 14, 3 * 3
 _TILE_CHANNELS, _SQUARE_CHANNELS = 16, 32

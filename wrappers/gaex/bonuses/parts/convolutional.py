@@ -10,9 +10,12 @@ from torch import nn
 
 from gaex._core.checks import InputError
 from gaex._core.optimizers import make_optimizer
+from gaex._core.precision import fast_bfloat16, reduced_precision
 from gaex._core.state import Stateful
 from gaex._core.transfer import upload
 from gaex.features.images import PIXEL_SIDE
+
+_BLOCKS = PIXEL_SIDE // 4
 
 
 def require_pixels(kind: str, feature_dim: int) -> None:
@@ -45,9 +48,10 @@ def training() -> Iterator[None]:
         yield
 
 
-def convolutions(outputs: int = 128) -> nn.Sequential:
+def convolutions(outputs: int = 128, blocked: bool = False) -> nn.Sequential:
+    """With `blocked`, it takes each 4×4 pixels as 16 channels, which is the same function and a faster product."""
     network = nn.Sequential(
-        nn.Conv2d(1, 32, 8, 4),  # from 52×52 to 12×12
+        nn.Conv2d(16, 32, 2) if blocked else nn.Conv2d(1, 32, 8, 4),  # from 52×52 to 12×12
         nn.LeakyReLU(),
         nn.Conv2d(32, 64, 4, 2),  # to 5×5
         nn.LeakyReLU(),
@@ -69,16 +73,24 @@ class ConvNetwork(Stateful):
 
     def __init__(self, outputs: int, rng: np.random.Generator, rate: float, device: str) -> None:
         self.device = pick_device(device)
-        self.layers = seeded(lambda: convolutions(outputs), rng, self.device).to(memory_format=torch.channels_last)
+        self.layers = seeded(lambda: convolutions(outputs, blocked=True), rng, self.device)
+        self.layers.to(memory_format=torch.channels_last)
         self.optimizer = make_optimizer("adam", self.layers, rate, 1e-8)
+
+    def _run(self, inputs: np.ndarray) -> torch.Tensor:
+        blocks = as_images(inputs, self.device).view(-1, _BLOCKS, 4, _BLOCKS, 4).transpose(2, 3)
+        reduced = fast_bfloat16(self.device)
+        blocks = blocks.to(torch.bfloat16 if reduced else torch.float32, memory_format=torch.contiguous_format)
+        with reduced_precision(self.device, reduced):
+            return self.layers(blocks.flatten(3).permute(0, 3, 1, 2)).float()
 
     @torch.no_grad()
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self.layers(as_images(inputs, self.device)).numpy(force=True)
+        return self._run(inputs).numpy(force=True)
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, torch.Tensor]:
         with training():
-            outputs = self.layers(as_images(inputs, self.device))
+            outputs = self._run(inputs)
         return outputs.numpy(force=True), outputs
 
     def descend(self, inputs: np.ndarray, tape: torch.Tensor, output_gradient: np.ndarray) -> None:

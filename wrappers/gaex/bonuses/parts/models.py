@@ -36,7 +36,8 @@ class Dynamics(Stateful):
     """Trains a core's encoder to tell the action from two embeddings, and to predict the second from the first.
 
     The loss is `inverse_weight` times the cross-entropy of a discrete action, or half the squared error of another,
-    plus `forward_weight` times half the squared error of the prediction.
+    plus `forward_weight` times half the squared error of the prediction. The heads' own steps leave the weights out,
+    since Adam would cancel them.
     """
 
     def __init__(self, core: EmbeddedBonus, inverse_weight: float = 1.0, forward_weight: float = 0.0) -> None:
@@ -62,17 +63,10 @@ class Dynamics(Stateful):
         if self._discrete:
             guesses = np.exp(guesses - guesses.max(axis=1, keepdims=True))
             guesses /= guesses.sum(axis=1, keepdims=True)
-        return _step(self.inverse, pairs, tape, (guesses - actions) / len(pairs))
+        return self.inverse.descend(pairs, tape, (guesses - actions) / len(pairs), onward=True)
 
     def _train_forward(self, before: np.ndarray, after: np.ndarray, actions: np.ndarray) -> tuple[Any, Any]:
         inputs = np.hstack((before, actions))
         guesses, tape = self.forward.forward(inputs)
         misses = (guesses - after) / len(inputs)
-        return _step(self.forward, inputs, tape, misses), misses
-
-
-def _step(head: Any, inputs: np.ndarray, tape: np.ndarray, by_outputs: np.ndarray) -> np.ndarray:
-    """Updates a head, and returns the gradient by its inputs. Adam makes its own step the same under any weight."""
-    by_inputs = head.input_gradient(inputs, tape, by_outputs)
-    head.descend(inputs, tape, by_outputs)
-    return by_inputs
+        return self.forward.descend(inputs, tape, misses, onward=True), misses

@@ -74,15 +74,16 @@ class Network(Stateful):
         return self._kernel.forward(self.parameters, inputs)
 
     def input_gradient(self, inputs: np.ndarray, tape: np.ndarray, output_gradient: np.ndarray) -> np.ndarray:
-        return self._kernel.backward(self.parameters, inputs, tape, output_gradient, True)
+        return self._kernel.backward(self.parameters, inputs, tape, output_gradient, False, True)[1]
 
-    def descend(self, inputs: np.ndarray, tape: np.ndarray, output_gradient: np.ndarray) -> None:
-        """One Adam step, from the gradient of the loss by the outputs."""
-        gradient = self._kernel.backward(self.parameters, inputs, tape, output_gradient, False)
+    def descend(self, inputs: np.ndarray, tape: np.ndarray, output_gradient: np.ndarray, onward: bool = False) -> Any:
+        """One Adam step, from the gradient of the loss by the outputs. With `onward`, it returns `input_gradient`."""
+        gradient, by_inputs = self._kernel.backward(self.parameters, inputs, tape, output_gradient, True, onward)
         self.steps += 1
         _kernels.adam(
             self.parameters, gradient, self.mean, self.mean_square, self.steps, self.rate, self.beta1, 0.999, 1e-8
         )
+        return by_inputs
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kernel": None}

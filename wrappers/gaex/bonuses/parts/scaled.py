@@ -43,6 +43,7 @@ class ScaledBonus(Bonus):
 
     saved: tuple[str, ...] = ("moments", "steps_seen")
     learns_first = False
+    centred_on_recent_steps = True
 
     def __init__(
         self, feature_dim: int, *, beta: float = BETA, seed: int = 0, action_space: Space | None = None
