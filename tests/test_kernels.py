@@ -210,7 +210,7 @@ def test_perceptron_and_its_gradients(rng):
         np.testing.assert_array_equal(network(inputs), outputs)
 
         for by_inputs, point in ((False, parameters), (True, inputs)):
-            gradient = network._kernel.backward(network.parameters, inputs, tape, weights, by_inputs)
+            gradient = network._kernel.backward(network.parameters, inputs, tape, weights, True, True)[by_inputs]
             nudge = 1e-9 * rng.standard_normal(point.shape)
             moved = (parameters, inputs + nudge) if by_inputs else (parameters + nudge, inputs)
             change = reference_outputs(network, *moved) - reference_outputs(network, parameters, inputs)

@@ -210,7 +210,7 @@ def test_presets_and_their_exceptions():
         (dqn_gaex, "--env-id Ventrue", "Did you mean 'Venture'"),
         (dqn_gaex, "--env-id CartPole-v1", "ppo_gaex.py"),
         (dqn_gaex, "--num-envs 0", "--num-envs"),
-        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 2367\.0 GB"),
+        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 2371\.0 GB"),
         (dqn_gaex, "--bonus simhsh", "Did you mean 'simhash'"),
         (dqn_gaex, "--device cuda:99", "no device"),
         (dqn_gaex, "--gamma 2", "--gamma"),

@@ -74,13 +74,12 @@ class PseudoCount(Stateful):
     ALIKE = 1e-6  # a batch whose log errors vary less than this holds one state
     saved = ("updates", "mean", "variance", "average", "visits", "newness")
     absent_in_version_1 = {"newness": 1.0}
-    POWER = 1
 
     def __init__(self) -> None:
         self.updates, self.visits = 0, 0
         self.mean, self.variance = 0.0, 1.0
         self.average = 1.0  # before any visit n is 1 everywhere, so no state stands out
-        self.newness = 1.0  # the average factor
+        self.newness = 1.0  # the average of the factors
 
     def update(
         self, errors: np.ndarray, visits: int, errors_now: Callable[[], np.ndarray], factors: np.ndarray | None = None
@@ -110,7 +109,8 @@ class PseudoCount(Stateful):
 
     @property
     def centre(self) -> float:
-        return self.average * self.newness**self.POWER
+        """Where steps are seldom new, less than the average is taken off, or dying would beat a familiar stretch."""
+        return self.average * self.newness
 
     def __call__(self, errors: Any, factors: Any = None) -> Any:
         return self._less(self.centre, errors, factors)
