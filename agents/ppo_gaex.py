@@ -33,6 +33,7 @@ from gaex.training import (
     PolicyInputs,
     RewardScaler,
     Run,
+    charge_deaths,
     fast_bfloat16,
     generalized_advantages,
     is_console,
@@ -80,6 +81,8 @@ class Args(GridArgs):
     """gradients are scaled down to this norm"""
     scale_rewards: bool = True
     """measure the task's rewards against the largest so far, and scale returns to about 1 (off on Atari and Mario)"""
+    charge_deaths: bool = True
+    """under a centred bonus, an end without reward is no escape from familiar places (off on Atari and Mario)"""
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
@@ -110,6 +113,7 @@ CONSOLES: dict[str, Any] = {
     "learning_rate": 2.5e-4,
     "clip_range": 0.1,
     "scale_rewards": False,
+    "charge_deaths": False,
 }
 
 
@@ -283,6 +287,9 @@ def train(args: Args) -> Path:
 
             # Add the bonus, and estimate the advantages.
             task, bonuses = played.rewards, played.bonuses
+            if args.charge_deaths:
+                deaths = played.terminated & (args.extrinsic_weight * task <= 0)
+                bonuses = charge_deaths(bonuses, deaths, bonus.beta * bonus.centre, args.gamma)
             if args.scale_rewards:
                 task, bonuses = scaler(task, bonuses, played.ended)
             rewards = (args.extrinsic_weight * task + bonuses).astype(np.float32)

@@ -131,7 +131,7 @@ def test_any_actions_will_do():
 
 
 def test_the_published_recipes_have_no_factor():
-    assert gaex.GAEX(3, recipe="paper").record(np.zeros((1, 3))).shape == (1, 3)
+    assert gaex.Tracker(gaex.GAEX(3, recipe="paper"), 1, TWO).example_code().shape == (3,)
     with pytest.raises(gaex.InputError, match="as published"):
         gaex.GAEX(3, recipe="paper", episodic=True)
 

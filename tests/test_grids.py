@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from gaex.agents import ppo_gaex
 
+import gaex
 from gaex.experiments.evaluate import evaluate
 from gaex.runs.checkpoints import load_checkpoint
 from gaex.training import Collector, PolicyInputs, RewardScaler, make_single, make_vector
 from test_training import TINY_PPO, returns, train, weights
+from test_wiring import spy
 
 EMPTY = "--env-id MiniGrid-Empty-5x5-v0"
 both_backends = pytest.mark.parametrize("backend", ["", "--envpool"])
@@ -97,3 +99,13 @@ def test_rewards_are_scaled_by_hand():
 def test_refusals(flags, words):
     with pytest.raises(ValueError, match=words):
         ppo_gaex.Args.parse(flags.split())
+
+
+@pytest.mark.parametrize("charged", [True, False])
+def test_a_death_costs_as_much_as_staying_for_ever(tmp_path, monkeypatch, charged):
+    calls = spy(monkeypatch, ppo_gaex, "generalized_advantages")
+    monkeypatch.setattr(gaex.Constant, "centre", 2.0)
+    flags = f"--env-id FrozenLake-v1 --bonus constant --gamma 0.9 --no-scale-rewards {TINY_PPO} --total-timesteps 3000"
+    train(ppo_gaex, tmp_path, flags + " --no-charge-deaths" * (not charged))
+    rewards, terminated = (np.concatenate([call[column] for call in calls]) for column in (0, 3))
+    assert set(rewards[terminated]) == {1.25, 0.25 - 5 * charged} and set(rewards[~terminated]) == {0.25}

@@ -94,13 +94,12 @@ class GAEX(TrainedBonus):
         return codes
 
     def _lone_rows(self, features: ArrayLike) -> np.ndarray:
-        return self.encode(self.checked(features, self.feature_dim))
+        return self.checked(features, self.feature_dim)
 
-    def encode(self, rows: np.ndarray) -> np.ndarray:
-        """Rows that have no episodic factor get one of 1."""
+    def learn(self, rows: np.ndarray) -> None:
         if self.episodic and rows.shape[1] == self.feature_dim:
-            return np.column_stack((rows, np.ones(len(rows), rows.dtype)))
-        return rows
+            rows = np.column_stack((rows, np.ones(len(rows), rows.dtype)))
+        super().learn(rows)
 
     def novelty(self, codes: Any) -> Any:
         return self.recipe.novelty(codes)

@@ -47,7 +47,7 @@ class PixelRND(TrainedBonus):
 
     @property
     def centre(self) -> float:
-        return self.pseudo_count.centre
+        return self.pseudo_count.average
 
     def train(self, block: np.ndarray) -> None:
         self.standardize.update(block)

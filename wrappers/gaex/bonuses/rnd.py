@@ -40,7 +40,7 @@ class RND(TrainedBonus):
 
     @property
     def centre(self) -> float:
-        return self.pseudo_count.centre
+        return self.pseudo_count.average
 
     def train(self, block: np.ndarray) -> None:
         self.standardize.update(block)

@@ -26,7 +26,13 @@ class Variant:
     """The action "done" fills the view's far row with random tiles, for that step."""
     reward_scale: float = 1.0
 
-    def space(self, plain: Any) -> gym.spaces.Dict:
+    @property
+    def _changes_the_view(self) -> bool:
+        return self.view_only or self.noisy_tv or self.view_noise > 0
+
+    def space(self, plain: Any) -> gym.Space:
+        if not self._changes_the_view:
+            return plain
         parts = {"image": plain["image"]} if self.view_only else dict(plain)
         if self.view_noise:
             parts["image"] = gym.spaces.Box(-np.inf, np.inf, plain["image"].shape, np.float32)
@@ -34,6 +40,8 @@ class Variant:
 
     def observe(self, plain: dict[str, Any], actions: Any, rng: np.random.Generator) -> dict[str, Any]:
         """`actions` led to these observations, and are None after a reset."""
+        if not self._changes_the_view:
+            return plain
         view = plain["image"]
         if self.noisy_tv and actions is not None:
             view, static = view.copy(), rng.integers(TILE_CODES, size=view[..., 0, :].shape, dtype=np.uint8)

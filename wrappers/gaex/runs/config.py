@@ -47,12 +47,12 @@ def _before_version_3(env_id: str) -> dict[str, Any]:
 
 
 def _before_version_4(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The default GAN had no episodic factor, and PPO neither scaled its rewards nor read grids as symbols."""
+    """The default GAN had no episodic factor, and PPO took its rewards as they came, and grids as plain numbers."""
     bonus = config.get("bonus", "")
     default_gan = (bonus in ("gaex", "discriminator") or ":" in bonus) and config.get("recipe", "default") == "default"
     flags: dict[str, Any] = {"episodic": not default_gan}
     if "gae_lambda" in config:  # PPO, or a copy of it
-        flags |= {"scale_rewards": False, "symbols": not is_grid(config["env_id"])}
+        flags |= {"scale_rewards": False, "charge_deaths": False, "symbols": not is_grid(config["env_id"])}
         flags |= {"envpool": False, "view_only": False, "view_noise": 0.0, "noisy_tv": False, "reward_scale": 1.0}
     return flags
 

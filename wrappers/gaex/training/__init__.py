@@ -25,6 +25,7 @@ from gaex.training.run import Run
 from gaex.training.screens import Frames, Screens
 from gaex.training.settings import GameArgs, GridArgs, ReplayArgs, RunArgs
 from gaex.training.targets import (
+    charge_deaths,
     discount_lost_lives,
     double_q_target,
     dueling,
@@ -68,6 +69,7 @@ __all__ = [
     "Starts",
     "TileTrunk",
     "Within",
+    "charge_deaths",
     "discount_lost_lives",
     "double_q_target",
     "dueling",

@@ -46,6 +46,14 @@ def discount_lost_lives(next_values: torch.Tensor, life_lost: torch.Tensor, shar
     return torch.where(life_lost[:, None] & (next_values > 0), share * next_values, next_values)
 
 
+def charge_deaths(bonuses: np.ndarray, deaths: np.ndarray, centre: float, gamma: float) -> np.ndarray:
+    """Bonuses in which each of `deaths` costs as much as staying for ever where nothing is new, at -`centre` a step.
+
+    Otherwise dying would be a way out of familiar places, and the agent would never cross them.
+    """
+    return bonuses - deaths * centre / max(1 - gamma, 1e-3)
+
+
 def generalized_advantages(
     rewards: np.ndarray,
     values: np.ndarray,

@@ -163,7 +163,7 @@ class Default(Recipe):
 
     @property
     def centre(self) -> float:
-        return self.pseudo_count.centre if self.pseudo_count.updates else 0.0
+        return self.pseudo_count.average if self.pseudo_count.updates else 0.0
 
 
 RECIPES: dict[str, type[Default | Paper]] = {"default": Default, "paper": Paper, "paper-chain": PaperChain}

@@ -72,14 +72,12 @@ class PseudoCount(Stateful):
 
     HORIZON = 100
     ALIKE = 1e-6  # a batch whose log errors vary less than this holds one state
-    saved = ("updates", "mean", "variance", "average", "visits", "newness")
-    absent_in_version_1 = {"newness": 1.0}
+    saved = ("updates", "mean", "variance", "average", "visits")
 
     def __init__(self) -> None:
         self.updates, self.visits = 0, 0
         self.mean, self.variance = 0.0, 1.0
         self.average = 1.0  # before any visit n is 1 everywhere, so no state stands out
-        self.newness = 1.0  # the average of the factors
 
     def update(
         self, errors: np.ndarray, visits: int, errors_now: Callable[[], np.ndarray], factors: np.ndarray | None = None
@@ -102,24 +100,14 @@ class PseudoCount(Stateful):
         self.visits = visits
         self.mean += weight * (mean - self.mean)
         self.variance += weight * (variance - self.variance)
-        if factors is not None:
-            errors = errors[: len(factors)]
-            self.newness += weight * (float(factors.sum()) / len(factors) - self.newness)
-        self.average += weight * float(self._less(self.average, errors, factors).sum()) / len(errors)
-
-    @property
-    def centre(self) -> float:
-        """Where steps are seldom new, less than the average is taken off, or dying would beat a familiar stretch."""
-        return self.average * self.newness
+        paid = self(errors) if factors is None else self(errors[: len(factors)], factors)
+        self.average += weight * float(paid.sum()) / len(paid)
 
     def __call__(self, errors: Any, factors: Any = None) -> Any:
-        return self._less(self.centre, errors, factors)
-
-    def _less(self, centre: float, errors: Any, factors: Any) -> Any:
         # The floor on the variance keeps the power at 1 or less, and so within float32.
         power = 0.5 / math.sqrt(max(self.variance, 0.25))
         familiarity = self.visits / self.HORIZON * math.exp(power * self.mean)
         if isinstance(errors, np.ndarray):
-            return _kernels.centred_rarity(errors, factors, power, familiarity, centre)
+            return _kernels.centred_rarity(errors, factors, power, familiarity, self.average)
         rarity = (1 + familiarity * errors**-power) ** -0.5
-        return (rarity if factors is None else factors.float() * rarity) - centre
+        return (rarity if factors is None else factors.float() * rarity) - self.average
