@@ -52,6 +52,7 @@ from gaex.training import (
     max_q_target,
     n_step_return,
     prepare_device,
+    raise_lowest,
     reduced_precision,
     stretch,
     tile_frames,
@@ -99,6 +100,8 @@ class Args(ReplayArgs, GameArgs):
     """the share of a batch that is drawn from the moves before a positive reward"""
     reward_span: Count = 50
     """how many moves before the reward those may lie"""
+    bonus_floor: Fraction = 0.25
+    """under a bonus that is centred on each batch, as the default is, this share of the lowest is raised first"""
     replay_best: bool = False
     """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
     gamma: Fraction = 0.98
@@ -319,7 +322,10 @@ def train(args: Args) -> Path:
             batch = replay.batch(origins, rng.integers(1, args.n_step + 1, origins.shape[1:]))
 
             # Add the bonus, as the core scores those moves now.
-            bonuses = bonus.recentred(bonus.score_encoded(batch.codes))
+            bonuses = bonus.score_encoded(batch.codes)
+            if bonus.centred_on_recent_steps:
+                # Games freeze for seconds at a time. Charged as revisits, those pauses would outweigh what is new.
+                bonuses = bonus.recentred(raise_lowest(bonuses, args.bonus_floor))
             rewards = args.extrinsic_weight * batch.rewards + args.action_repeat * batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
 

@@ -24,6 +24,11 @@ STORED = Path(__file__).with_name("stored")
 every_version = pytest.mark.parametrize("version", sorted(STORED.iterdir()), ids=lambda path: path.name)
 
 
+def whole_field():
+    kinds = gaex.ICM, gaex.E3B, gaex.NovelD, gaex.RIDE, gaex.NGU, gaex.RE3, gaex.Disagreement
+    return gaex.Sum(gaex.GAEX(3), *(kind(3, gym.spaces.Discrete(2), width=2, hidden=4) for kind in kinds))
+
+
 @every_version
 def test_saved_bonuses_pay_what_they_did(version):
     for name, scores in json.loads((version / "scores.json").read_text()).items():
@@ -128,3 +133,12 @@ def test_a_grid_run_from_before_symbols_keeps_its_network_and_rewards(tmp_path):
     config = read_config(run)
     assert len(evaluate(run, 1)) == 1 and load_checkpoint(run)["step"] == 256
     assert not (config["symbols"] or config["scale_rewards"] or config["episodic"]) and config["epochs"] == 4
+
+
+def test_the_fields_bonuses_pay_what_they_did():
+    env = gaex.AddBonus(gaex.ChainMDP(3), whole_field(), frozen=True)
+    env.bonus.load(STORED / "3/field.gaex")
+    env.reset()
+    paid = [env.step(action)[4]["intrinsic_parts"] for action in (1, 0, 0)]
+    for parts, expected in zip(paid, json.loads((STORED / "3/field.json").read_text()), strict=True):
+        assert parts == pytest.approx(expected, rel=1e-2, abs=1e-4)

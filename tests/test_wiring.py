@@ -8,6 +8,7 @@ from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
 import gaex
 from gaex.runs.checkpoints import load_checkpoint
+from gaex.training import Batch, raise_lowest
 from test_training import TINY_DQN, TINY_PPO, in_place_of_atari, train
 from toys import Counter, Side
 
@@ -151,3 +152,13 @@ def test_epsilon_decides_between_random_and_greedy_actions(side, monkeypatch, tm
         train(script, tmp_path / str(epsilon), f"{flags} --epsilon-start {epsilon}")
         taken.append(load_checkpoint(tmp_path / str(epsilon))["parts"]["replay"]["actions"].sum())
     assert taken[0] == 0 and 70 < taken[1] < 130
+
+
+def test_dqn_raises_the_lowest_of_an_episodic_bonus_and_centres_the_rest(monkeypatch, tmp_path):
+    monkeypatch.setattr(gaex.GAEX, "novelty", lambda _, codes: np.arange(len(codes)))
+    calls = spy(monkeypatch, Batch, "spread")
+    train(dqn_gaex, tmp_path, f"{TINY_DQN} --total-timesteps 80 --bonus-floor 0.5")
+    _, bonuses, _ = calls[-1]
+    raised = np.maximum(np.arange(len(bonuses)), (len(bonuses) - 1) / 2)
+    np.testing.assert_allclose(bonuses, raised - raised.mean(), atol=1e-4)
+    assert raise_lowest(torch.tensor([3.0, -9, 1]), 0.5).tolist() == [3, 1, 1]

@@ -32,6 +32,7 @@ from gaex.training.targets import (
     generalized_advantages,
     max_q_target,
     n_step_return,
+    raise_lowest,
     stretch,
 )
 from gaex.training.tiles import TileTrunk, tile_frames
@@ -90,6 +91,7 @@ __all__ = [
     "max_q_target",
     "n_step_return",
     "prepare_device",
+    "raise_lowest",
     "reduced_precision",
     "stretch",
     "tile_frames",

@@ -1,5 +1,7 @@
 """Learning targets, as pure functions."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -44,6 +46,12 @@ def stretch(outputs: torch.Tensor, strength: float) -> torch.Tensor:
 def discount_lost_lives(next_values: torch.Tensor, life_lost: torch.Tensor, share: float) -> torch.Tensor:
     """Values [B, A], cut to `share` of themselves where `life_lost` [B]. Negative ones stay, or dying would pay."""
     return torch.where(life_lost[:, None] & (next_values > 0), share * next_values, next_values)
+
+
+def raise_lowest(bonuses: Any, share: float) -> Any:
+    """Bonuses [N], as an array or a tensor, with that share of the lowest raised to the least of the others."""
+    floor = np.quantile(bonuses, share) if isinstance(bonuses, np.ndarray) else bonuses.quantile(share)
+    return bonuses.clip(min=floor)
 
 
 def charge_deaths(bonuses: np.ndarray, deaths: np.ndarray, centre: float, gamma: float) -> np.ndarray:
