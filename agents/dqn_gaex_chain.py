@@ -65,7 +65,7 @@ class Args(ReplayArgs):
     num_envs: EnvCount = 1
     """episodes played between updates"""
     buffer_size: Count = 10_000
-    """steps that the replay holds; a longer episode is cut"""
+    """steps that the replay holds (200,000 on the chain); a longer episode is cut"""
     learning_starts: CountOrZero = 500
     """steps before the first update"""
     batch_size: BatchSize = 128
@@ -88,7 +88,9 @@ class Args(ReplayArgs):
         # A long chain's goal must outweigh the small reward beside the start, and its value must get there soon.
         length = max(100, typed.chain_length)
         far_sighted: dict[str, Any] = {"gamma": 1 - 1 / length, "n_step": length // 10}
-        return cls(**far_sighted | PRESETS[typed.preset])
+        # Once the policy is greedy, only old steps show what the other action does, and one wrong state loses the goal.
+        long_memory = {"buffer_size": 200_000} if typed.env_id.strip() == CHAIN else {}
+        return cls(**far_sighted | long_memory | PRESETS[typed.preset])
 
     def check(self) -> None:
         super().check()
@@ -110,6 +112,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
     "paper": {
         "num_envs": 2,
+        "buffer_size": 10_000,
         "learning_starts": 10_000,
         "batch_size": 300,
         "learning_rate": 0.005,

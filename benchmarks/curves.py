@@ -7,6 +7,7 @@ python benchmarks/curves.py draw benchmarks/lean.csv docs/lean.png --games Ventu
 import csv
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tyro
@@ -19,7 +20,7 @@ from gaex.experiments.records import WINDOW, find_runs
 
 Curves = dict[tuple[str, str, int], list[tuple[float, float]]]  # frames and scores, by game, bonus and seed
 POINTS = 24
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "gaex": {"label": "GAEX bonus", "color": "#0072b2", "linewidth": 2.5},
     "lifelong": {"label": "without its episodic factor", "color": "#56b4e9"},
     "constant": {"label": "constant bonus", "color": "#e69f00", "linestyle": "--"},
