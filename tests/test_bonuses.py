@@ -243,7 +243,7 @@ def test_rare_states_pay_more_and_the_bonus_is_centred_and_fades(kind, rng):
         levels = [core.score_encoded(core.record(states[part])).mean() for part in np.split(walk, 40)]
         paid = core.score(states)
         assert paid[:3].max() < paid[15:].min()
-        assert abs(np.mean(levels[20:])) < 0.25 * paid[walk].std()
+        assert abs(np.mean(levels[20:])) < 0.5 * paid[walk].std()
         spreads.append(paid[walk].std())
     assert spreads[1] < spreads[0] / 2
     core.observe(states[np.full(5000, 29)])

@@ -41,7 +41,8 @@ def test_evaluation_seeds(tmp_path):
 
 def fake_run(folder, scores, tail="", **config):
     folder.mkdir(parents=True)
-    (folder / "config.json").write_text(json.dumps({"format": 3, "env_id": "Game", "bonus": "gaex"} | config))
+    usual = {"format": 4, "env_id": "Game", "bonus": "gaex", "episodic": True}
+    (folder / "config.json").write_text(json.dumps(usual | config))
     rows = "".join(f"{step},{score},1,\n" for step, score in enumerate(scores, 1))
     (folder / "episodes.csv").write_text("step,return,length,cells\n" + rows + tail)
 
