@@ -89,7 +89,7 @@ class Args(ReplayArgs):
         length = max(100, typed.chain_length)
         far_sighted: dict[str, Any] = {"gamma": 1 - 1 / length, "n_step": length // 10}
         # Once the policy is greedy, only old steps show what the other action does, and one wrong state loses the goal.
-        long_memory = {"buffer_size": 200_000} if typed.env_id.strip() == CHAIN else {}
+        long_memory: dict[str, Any] = {"buffer_size": 200_000} if typed.env_id.strip() == CHAIN else {}
         return cls(**far_sighted | long_memory | PRESETS[typed.preset])
 
     def check(self) -> None:
