@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -233,7 +234,7 @@ def test_scoring_tensors_agrees_and_never_reads_the_device(name):
     assert core.score_encoded(torch.tensor(rows, device="meta")).shape == (2000,)
 
 
-@pytest.mark.parametrize("kind", [GAEX, RND])
+@pytest.mark.parametrize("kind", [GAEX, partial(GAEX, episodic=False), RND])
 def test_rare_states_pay_more_and_the_bonus_is_centred_and_fades(kind, rng):
     core, states = kind(30), np.eye(30, dtype=np.float32)
     spreads = []
@@ -244,6 +245,8 @@ def test_rare_states_pay_more_and_the_bonus_is_centred_and_fades(kind, rng):
         paid = core.score(states)
         assert paid[:3].max() < paid[15:].min()
         assert abs(np.mean(levels[20:])) < 0.5 * paid[walk].std()
+        if kind is not GAEX:  # whose centre rests on half as many states
+            assert abs(paid[walk].mean()) < 0.5 * paid[walk].std()
         spreads.append(paid[walk].std())
     assert spreads[1] < spreads[0] / 2
     core.observe(states[np.full(5000, 29)])

@@ -14,6 +14,7 @@ from torch import nn
 
 import gaex
 from gaex._core.optimizers import make_optimizer
+from gaex.bonuses.parts.scaled import ScaledBonus
 from gaex.bonuses.registry import BONUSES
 from gaex.runs.checkpoints import load_checkpoint
 from gaex.training.devices import Captured
@@ -115,12 +116,21 @@ def test_the_chain_script_takes_other_vector_observations(tmp_path):
     assert all(row["return"] == row["length"] for row in rows) and load_checkpoint(tmp_path)["updates"] > 10
 
 
-# What a replay keeps differs from one bonus to the next. PPO pays them all alike.
+# What a replay keeps differs from one bonus to the next. Of those that share their scaling, PPO tries one.
+SHARING_A_BASE = {name for name, entry in BONUSES.items() if issubclass(entry.kind, ScaledBonus)} - {"pixel-icm"}
+
+
+def sign_of_life(bonus):
+    """The logged figure that must not be 0. A replay takes the mean off these."""
+    recentred = bonus in ("gaex", "discriminator") or BONUSES[bonus].kind.centred_on_recent_steps
+    return "bonus_std" if recentred else "bonus_mean"
+
+
 @pytest.mark.parametrize(
     ("script", "tiny", "bonus"),
     [
         *((dqn_gaex, TINY_DQN, bonus) for bonus in BONUSES),
-        *((ppo_gaex, TINY_PPO, bonus) for bonus in ("gaex", "bass", "learned-hash", "pixel-rnd", "pixel-icm", "none")),
+        *((ppo_gaex, TINY_PPO, bonus) for bonus in BONUSES if bonus not in SHARING_A_BASE),
     ],
 )
 def test_every_bonus_trains_on_atari(tmp_path, script, tiny, bonus):
@@ -128,15 +138,14 @@ def test_every_bonus_trains_on_atari(tmp_path, script, tiny, bonus):
     train(script, tmp_path, f"--env-id Breakout --total-timesteps 320 --bonus {bonus} {tiny} {options}")
     state = load_checkpoint(tmp_path)
     assert state["updates"] > 0 and weights(tmp_path).isfinite().all()
-    latest = state["logs"]["latest"]
-    assert bool(latest["bonus_mean"] or latest["bonus_std"]) == (bonus != "none")
+    assert (state["logs"]["latest"][sign_of_life(bonus)] != 0) == (bonus != "none")
 
 
 @pytest.mark.parametrize("bonus", [name for name, entry in BONUSES.items() if entry.reads == "state"])
 def test_every_state_bonus_trains_on_the_chain(tmp_path, bonus):
     options = "--bonus-options state_action=true" if bonus == "count" else ""
     rows = train(dqn_gaex_chain, tmp_path, f"--total-timesteps 1000 --bonus {bonus} {options}")
-    assert any(float(rows[-1][name]) for name in ("bonus_mean", "bonus_std")) == (bonus != "none")
+    assert (float(rows[-1][sign_of_life(bonus)]) != 0) == (bonus != "none")
 
 
 @pytest.mark.parametrize(("script", "tiny"), [(dqn_gaex, TINY_DQN), (ppo_gaex, TINY_PPO)])
