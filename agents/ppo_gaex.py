@@ -86,7 +86,9 @@ class Args(GridArgs):
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
-        return cls(**CONSOLES if is_console(typed.env_id) else GRIDS if is_grid(typed.env_id) else {})
+        if is_console(typed.env_id):
+            return cls(**CONSOLES)
+        return cls(**GRIDS) if is_grid(typed.env_id) else cls()
 
     def check(self) -> None:
         super().check()

@@ -14,7 +14,7 @@ from gaex.bonuses.base import Bonus, Steps
 from gaex.bonuses.parts.memory import Memory
 from gaex.bonuses.parts.network import padded
 from gaex.bonuses.parts.scaling import Standardizer
-from gaex.bonuses.parts.visits import as_bytes, keys_of_lost_digits
+from gaex.bonuses.parts.visits import as_bytes, with_lost_digits
 
 EXACT_CELLS = 2**22
 
@@ -145,8 +145,7 @@ class StateCount(CellCount):
         return as_bytes(states)
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
-        keys = super().encode(rows)
-        return keys + keys_of_lost_digits(rows) if rows.itemsize == 8 else keys
+        return with_lost_digits(super().encode(rows), rows)
 
 
 class Planes:

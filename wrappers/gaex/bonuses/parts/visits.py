@@ -12,15 +12,16 @@ def as_bytes(rows: np.ndarray) -> np.ndarray:
     return np.add(rows, 0, dtype=np.float32, order="C").view(np.uint8)  # adding zero turns -0.0 into 0.0
 
 
-def keys_of_lost_digits(rows: np.ndarray) -> np.ndarray:
-    """What float32 rounds off float64 rows, to a thousandth, as keys that are 0 where that is nothing."""
+def with_lost_digits(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The keys of these rows, changed where float32 rounds a thousandth or more off float64 ones."""
+    if rows.itemsize != 8:
+        return keys
     lost = np.rint(1000 * (rows - rows.astype(np.float32)))
-    return _kernels.fingerprint((lost + 0.0).view(np.uint8)) * lost.any(axis=1)
+    return keys + _kernels.fingerprint((lost + 0.0).view(np.uint8)) * lost.any(axis=1)
 
 
 def exact_keys(rows: np.ndarray) -> np.ndarray:
-    keys = _kernels.fingerprint(as_bytes(rows))
-    return keys + keys_of_lost_digits(rows) if rows.itemsize == 8 else keys
+    return with_lost_digits(_kernels.fingerprint(as_bytes(rows)), rows)
 
 
 def count_visits(envs: np.ndarray, states: np.ndarray, visits: Visits) -> np.ndarray:

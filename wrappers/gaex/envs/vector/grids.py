@@ -45,8 +45,8 @@ class PooledGrids(VectorEnv):
     def _new_pool(self, seed: int) -> Any:
         import envpool
 
-        # A step takes microseconds, which is less than a second thread takes to wake.
         seeds = np.random.default_rng(seed).integers(2**31, size=self.num_envs).tolist()
+        # A step takes microseconds, which is less than a second thread takes to wake.
         return envpool.make(self._env_id, "gymnasium", num_envs=self.num_envs, num_threads=1, seed=seeds)
 
     def _seen(self, observations: dict[str, Any], actions: Any) -> dict[str, Any]:
