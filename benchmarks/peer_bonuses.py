@@ -84,6 +84,9 @@ def contenders(name: str, shape: tuple[int, ...]) -> dict[str, Work]:
             tracker.begin(envs[last], rows[0, last])
         return ENVS * STEPS
 
+    # Until its store is full, either side's RE3 has fewer states to search.
+    for _ in range(STORED // STEPS + 1 if name == "RE3" else 0):
+        theirs(), ours()
     return {"rllte": theirs, "gaex": ours}
 
 

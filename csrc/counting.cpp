@@ -50,26 +50,28 @@ uint64_t mix(uint64_t value) {
     return value ^ (value >> 31);
 }
 
-// A key that depends on every byte of a row.
+// A key that depends on every byte of a row. It is a sum over words, so that a vector can take several at once.
+inline uint64_t key_of(const uint8_t* row, Size width) {
+    const auto term = [](uint64_t word, Size place) { return mix(word + mix((place + 1) * 0x9e3779b97f4a7c15u)); };
+    const Size words = width / 8;
+    uint64_t key = 0, rest = 0;
+    for (Size place = 0; place < words; ++place) {
+        uint64_t word;
+        std::memcpy(&word, row + 8 * place, 8);
+        key += term(word, place);
+    }
+    if (width % 8) std::memcpy(&rest, row + 8 * words, width % 8);
+    return key + term(rest, words);
+}
+
 Array<uint64_t> fingerprint(const Array<uint8_t>& rows) {
     require(rows.ndim() == 2, "rows must have the shape [count, bytes]");
     const Size width = rows.shape(1);
     Array<uint64_t> result(rows.shape(0));
     uint64_t* keys = result.mutable_data();
-    for (Size i = 0; i < rows.shape(0); ++i) {
-        const uint8_t* row = rows.data() + i * width;
-        uint64_t key = 0, salt = 0, word = 0;
-        auto absorb = [&] { key += mix(word + mix(salt += 0x9e3779b97f4a7c15u)); };
-        Size at = 0;
-        for (; at + 8 <= width; at += 8) {
-            std::memcpy(&word, row + at, 8);
-            absorb();
-        }
-        word = 0;
-        if (at < width) std::memcpy(&word, row + at, width - at);
-        absorb();
-        keys[i] = key;
-    }
+    vectorized([=, bytes = rows.data(), count = rows.shape(0)](auto) {
+        for (Size i = 0; i < count; ++i) keys[i] = key_of(bytes + i * width, width);
+    });
     return result;
 }
 

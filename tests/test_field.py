@@ -13,6 +13,7 @@ from gaex.agents import dqn_gaex_chain
 from stable_baselines3.common.env_util import make_vec_env
 
 import gaex
+from gaex.bonuses.parts import convolutional
 from gaex.bonuses.parts.embedded import EmbeddedBonus, Transitions
 from gaex.bonuses.parts.scaled import ScaledBonus
 from gaex.bonuses.registry import BONUSES, find_bonus
@@ -146,6 +147,23 @@ def test_what_has_been_seen_stops_paying(rng, name):
     for _ in range(100 if entry.features else 400):
         seen = steps(0)
     assert steps(4).mean() > 3 * seen.mean()
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_a_pixel_encoder_is_plain_convolutions_whatever_rows_repeat(rng, monkeypatch, bfloat16):
+    monkeypatch.setattr(convolutional, "fast_bfloat16", lambda device: bfloat16)
+    encoder = convolutional.ConvNetwork(4, rng, 0.0, "cpu")
+    images = rng.standard_normal((20, 52 * 52), np.float32)[rng.integers(20, size=50)]
+    by_outputs = rng.standard_normal((50, 4), np.float32)
+    layers = deepcopy(encoder.layers)
+    expected = layers(torch.nn.functional.pixel_unshuffle(torch.as_tensor(images).view(-1, 1, 52, 52), 4))
+    expected.backward(torch.as_tensor(by_outputs))
+
+    outputs, tape = encoder.forward(images)
+    encoder.descend(images, tape, by_outputs)
+    np.testing.assert_allclose(outputs, expected.detach(), atol=0.05 if bfloat16 else 1e-4)
+    ours, plainly = encoder.layers[0].weight.grad, layers[0].weight.grad
+    assert (ours - plainly).norm() < (0.2 if bfloat16 else 1e-4) * plainly.norm()
 
 
 def observed(kind):

@@ -26,7 +26,8 @@ class Disagreement(EmbeddedBonus):
         return np.array([model(codes) for model in self.models]).var(axis=0).mean(axis=1)
 
     def train(self, batch: Transitions) -> None:
-        inputs, targets = np.hstack((self.encoder(batch.before), batch.action)), self.encoder(batch.after)
+        before, targets = np.split(self.encoder(np.concatenate((batch.before, batch.after))), 2)
+        inputs = np.hstack((before, batch.action))
         for model in self.models:
             rows = self.rng.permutation(len(inputs))[: round(self.SHARE * len(inputs))]
             regress(model, inputs[rows], targets[rows])

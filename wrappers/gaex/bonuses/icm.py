@@ -22,8 +22,9 @@ class ICM(EmbeddedBonus):
         return packed(before=self.kept(steps.before), action=self.action_rows(steps), after=self.kept(steps.after))
 
     def signal(self, codes: np.ndarray) -> np.ndarray:
-        inputs = np.hstack((self.embed(codes["before"]), self.standardize_actions(codes["action"])))
-        return 0.5 * squared_norms(self.dynamics.forward(inputs) - self.embed(codes["after"]))
+        before, after = self.embed_steps(codes)
+        inputs = np.hstack((before, self.standardize_actions(codes["action"])))
+        return 0.5 * squared_norms(self.dynamics.forward(inputs) - after)
 
     def train(self, batch: Transitions) -> None:
         self.dynamics.train(self.encoder, batch)

@@ -22,12 +22,10 @@ class NovelD(CountsVisits, EmbeddedBonus):
         is_first = count_visits(steps.env, steps.after, memory) == 1
         return packed(before=self.kept(steps.before), after=self.kept(steps.after), is_first=is_first)
 
-    def _error(self, states: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.distillation.squared_errors(self.inputs(states)))
-
     def signal(self, codes: np.ndarray) -> np.ndarray:
-        rise = self._error(codes["after"]) - self.ALPHA * self._error(codes["before"])
-        return np.maximum(rise, 0) * codes["is_first"]
+        states = self.inputs(np.concatenate((codes["before"], codes["after"])))
+        before, after = np.sqrt(self.distillation.squared_errors(states)).reshape(2, len(codes))
+        return np.maximum(after - self.ALPHA * before, 0) * codes["is_first"]
 
     def train(self, batch: Transitions) -> None:
         self.distillation.train(batch.after)

@@ -24,7 +24,8 @@ class RIDE(CountsVisits, EmbeddedBonus):
         return packed(before=self.kept(steps.before), after=self.kept(steps.after), count=counts)
 
     def signal(self, codes: np.ndarray) -> np.ndarray:
-        return np.sqrt(squared_norms(self.embed(codes["after"]) - self.embed(codes["before"])) / codes["count"])
+        before, after = self.embed_steps(codes)
+        return np.sqrt(squared_norms(after - before) / codes["count"])
 
     def train(self, batch: Transitions) -> None:
         self.dynamics.train(self.encoder, batch)

@@ -49,11 +49,17 @@ def pixel_features(stacks: ArrayLike) -> np.ndarray:
 
 
 def from_pixels(pixels: np.ndarray) -> np.ndarray:
-    return pixels * np.float32(2 / 255) - np.float32(1)
+    features = pixels.astype(np.float32)  # in place from here, since a new array costs more than the arithmetic
+    features *= np.float32(2 / 255)
+    features -= 1
+    return features
 
 
 def to_pixels(features: np.ndarray) -> np.ndarray:
-    return np.rint((features.clip(-1, 1) + 1) * 127.5).astype(np.uint8)
+    levels = features.clip(-1, 1)
+    levels += 1
+    levels *= 127.5
+    return np.rint(levels, out=levels).astype(np.uint8)
 
 
 def bass_features(screens: ArrayLike, cell: int = 20, bins: int = 20) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from gaex import _kernels
 from gaex._core.checks import InputError
 from gaex._core.optimizers import make_optimizer
 from gaex._core.precision import fast_bfloat16, reduced_precision
@@ -16,6 +17,7 @@ from gaex._core.transfer import upload
 from gaex.features.images import PIXEL_SIDE
 
 _BLOCKS = PIXEL_SIDE // 4
+_SIZE_STEP = 16
 
 
 def require_pixels(kind: str, feature_dim: int) -> None:
@@ -52,11 +54,11 @@ def convolutions(outputs: int = 128, blocked: bool = False) -> nn.Sequential:
     """With `blocked`, it takes each 4×4 pixels as 16 channels, which is the same function and a faster product."""
     network = nn.Sequential(
         nn.Conv2d(16, 32, 2) if blocked else nn.Conv2d(1, 32, 8, 4),  # from 52×52 to 12×12
-        nn.LeakyReLU(),
+        nn.LeakyReLU(inplace=True),
         nn.Conv2d(32, 64, 4, 2),  # to 5×5
-        nn.LeakyReLU(),
+        nn.LeakyReLU(inplace=True),
         nn.Conv2d(64, 64, 3),  # to 3×3
-        nn.LeakyReLU(),
+        nn.LeakyReLU(inplace=True),
         nn.Flatten(),
         nn.Linear(64 * 3 * 3, outputs),
     )
@@ -64,6 +66,20 @@ def convolutions(outputs: int = 128, blocked: bool = False) -> nn.Sequential:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight)  # torch's default lets the image fade away under the biases
     return network
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows to embed, and each row's place among those. One step's last state is the next step's first."""
+    _, firsts, places = np.unique(_kernels.fingerprint(rows.view(np.uint8)), return_index=True, return_inverse=True)
+    # Convolutions are planned anew for each size of batch, so the sizes are kept few.
+    return np.resize(firsts, min(len(rows), -(-len(firsts) // _SIZE_STEP) * _SIZE_STEP)), places
+
+
+def _in_blocks(rows: torch.Tensor) -> torch.Tensor:
+    """[N, 52 × 52] to [N, 16, 13, 13], channels last."""
+    # Each run of four pixels moves as one wider number. One by one, they take half as long as the network does.
+    runs = rows.view(torch.int64 if rows.itemsize == 2 else torch.complex128).view(-1, _BLOCKS, 4, _BLOCKS)
+    return runs.transpose(2, 3).contiguous().view(rows.dtype).permute(0, 3, 1, 2)
 
 
 class ConvNetwork(Stateful):
@@ -78,11 +94,11 @@ class ConvNetwork(Stateful):
         self.optimizer = make_optimizer("adam", self.layers, rate, 1e-8)
 
     def _run(self, inputs: np.ndarray) -> torch.Tensor:
-        blocks = as_images(inputs, self.device).view(-1, _BLOCKS, 4, _BLOCKS, 4).transpose(2, 3)
         reduced = fast_bfloat16(self.device)
-        blocks = blocks.to(torch.bfloat16 if reduced else torch.float32, memory_format=torch.contiguous_format)
+        firsts, places = (upload(index, self.device) for index in _distinct(inputs))
+        images = upload(inputs, self.device).to(torch.bfloat16 if reduced else torch.float32).index_select(0, firsts)
         with reduced_precision(self.device, reduced):
-            return self.layers(blocks.flatten(3).permute(0, 3, 1, 2)).float()
+            return self.layers(_in_blocks(images)).float().index_select(0, places)
 
     @torch.no_grad()
     def __call__(self, inputs: np.ndarray) -> np.ndarray:

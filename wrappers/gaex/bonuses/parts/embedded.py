@@ -114,6 +114,10 @@ class EmbeddedBonus(ScaledBonus):
     def embed(self, states: np.ndarray) -> np.ndarray:
         return self.encoder(self.inputs(states))
 
+    def embed_steps(self, codes: np.ndarray) -> np.ndarray:
+        """[2, N, width] from the codes' states `before` and `after`, in one pass."""
+        return self.embed(np.concatenate((codes["before"], codes["after"]))).reshape(2, len(codes), self.width)
+
     def action_rows(self, steps: Steps) -> np.ndarray:
         return self.flatten_actions(steps.action).astype(np.float32, copy=False)
 
