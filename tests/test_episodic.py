@@ -1,12 +1,16 @@
 """The default bonus's episodic factor."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gaex
 from gaex.bonuses.parts.episodic import EpisodicFactor
+from gaex.sb3 import VecBonus
 from gaex.training import EpisodeTracker, make_player
 
 TWO = gym.spaces.Discrete(2)
@@ -121,6 +125,54 @@ def test_whole_episodes_earn_what_their_steps_do(rng, make):
         paid = episodes.score(episodes.record(episode))
         np.testing.assert_allclose(paid, steps.bonus.score_encoded(codes), atol=1e-6)
     assert paid.std() > 0
+
+
+class Ending(gym.Env):
+    """Ends at its first step."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), TWO
+
+    def __init__(self, reward, terminates):
+        self.outcome = reward, terminates, not terminates
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), *self.outcome, {}
+
+
+def bonus_of_an_end(form, make, core, **options):
+    if form == "sb3":
+        envs = VecBonus(DummyVecEnv([make]), core, frozen=True, **options)
+        envs.reset()
+        return envs.step(np.zeros(1, int))[3][0]["intrinsic_reward"]
+    if form == "single":
+        env, action = gaex.AddBonus(make(), core, frozen=True, **options), 0
+    else:
+        envs = gym.vector.SyncVectorEnv([make], autoreset_mode=form)
+        env, action = gaex.vector.AddBonus(envs, core, frozen=True, **options), np.zeros(1, int)
+    env.reset()
+    return np.ravel(env.step(action)[4]["intrinsic_reward"])[0]
+
+
+@pytest.mark.parametrize("form", ["single", "sb3", "NextStep", "SameStep"])
+@pytest.mark.parametrize(
+    ("reward", "terminates", "episodic", "options", "steps"),
+    [
+        (0.0, True, True, {}, 100),
+        (-1.0, True, True, {"death_steps": 20}, 20),
+        (1.0, True, True, {"extrinsic_weight": 0}, 100),
+        (1.0, True, True, {}, 0),
+        (0.0, False, True, {}, 0),
+        (0.0, True, False, {}, 0),
+    ],
+)
+def test_a_wrapper_charges_for_an_end_without_reward(rng, form, reward, terminates, episodic, options, steps):
+    core = gaex.GAEX(1, beta=2.0, episodic=episodic)
+    core.observe(rng.random((1000, 1)))
+    paid = bonus_of_an_end(form, partial(Ending, reward, terminates), core, **options)
+    assert core.centre > 0.1 and paid == pytest.approx(core.score([[1.0]])[0] - steps * 2 * core.centre, abs=1e-4)
 
 
 def test_any_actions_will_do():

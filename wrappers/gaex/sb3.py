@@ -15,7 +15,7 @@ from gaex.bonuses.registry import find_bonus
 from gaex.features.extractors import IMAGE_EXTRACTORS
 from gaex.features.flattening import Flattener, has_image
 from gaex.wrappers.hosts import refuse_hosts_that_lose_the_bonus
-from gaex.wrappers.paying import Payer
+from gaex.wrappers.paying import DEATH_STEPS, Payer
 from gaex.wrappers.sb3_layer import VecLayer, layers
 from gaex.wrappers.scores import ScoredInfo
 
@@ -78,6 +78,7 @@ class VecBonus(Payer, VecLayer):
         *,
         extrinsic_weight: float = 1.0,
         frozen: bool = False,
+        death_steps: float = DEATH_STEPS,
         **options: Any,
     ) -> None:
         if not isinstance(venv, VecEnv):
@@ -90,7 +91,8 @@ class VecBonus(Payer, VecLayer):
             raise InputError(f"The options {options} need a bonus given by name, since this core is already built")
         else:
             self._read = _Reader(venv, getattr(core, "reads", "state"))
-        self._take(core, extrinsic_weight, frozen, self._read.width, venv.num_envs, venv.action_space)
+        self._weigh(extrinsic_weight, death_steps)
+        self._take(core, frozen, self._read.width, venv.num_envs, venv.action_space)
         monitored = venv.env_is_wrapped(Monitor, 0)[0] or any(isinstance(layer, VecMonitor) for layer in layers(venv))
         VecLayer.__init__(self, venv if monitored else VecMonitor(venv))
         self._all = np.arange(self.num_envs)
@@ -121,6 +123,9 @@ class VecBonus(Payer, VecLayer):
         for env in ended:
             features[env] = self._read(infos[env]["terminal_observation"], [infos[env]], self._ages[env : env + 1])
         bonuses, paid = self._tracker.pay(self._all, self._actions, features).tolist(), rewards.tolist()
+        for env in ended:
+            if not infos[env].get("TimeLimit.truncated"):
+                bonuses[env] -= self._end_cost(paid[env], infos[env])
         for env, info in enumerate(infos):
             self._scores[env] += paid[env]
             info.setdefault("true_score", self._scores[env])

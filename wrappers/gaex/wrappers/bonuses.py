@@ -16,7 +16,7 @@ from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import BONUSES
 from gaex.wrappers.features import declared, reader_of
 from gaex.wrappers.hosts import PRIVATE_COPIES, Callers, refuse_hosts_that_lose_the_bonus
-from gaex.wrappers.paying import Payer
+from gaex.wrappers.paying import DEATH_STEPS, Payer
 from gaex.wrappers.scores import KeepScore
 
 _ONLY_ENV = np.zeros(1, int)
@@ -31,14 +31,30 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
 
     Args:
         frozen: pay the bonus here without teaching it, while other environments may go on teaching it.
+        death_steps: under an episodic `GAEX` or a standard score, a termination without a positive reward costs as
+            much as this many steps on which nothing is new. 1 / (1 - gamma) suits a learner's discount.
     """
 
-    def __init__(self, env: gym.Env, core: Bonus, *, extrinsic_weight: float = 1.0, frozen: bool = False) -> None:
+    def __init__(
+        self,
+        env: gym.Env,
+        core: Bonus,
+        *,
+        extrinsic_weight: float = 1.0,
+        frozen: bool = False,
+        death_steps: float = DEATH_STEPS,
+    ) -> None:
         RecordConstructorArgs.__init__(
-            self, core=core, extrinsic_weight=extrinsic_weight, frozen=frozen, _disable_deepcopy=True
+            self,
+            core=core,
+            extrinsic_weight=extrinsic_weight,
+            frozen=frozen,
+            death_steps=death_steps,
+            _disable_deepcopy=True,
         )
         self._reader = reader_of(env)
-        self._take(core, extrinsic_weight, frozen, self._reader.width, 1, env.action_space)
+        self._weigh(extrinsic_weight, death_steps)
+        self._take(core, frozen, self._reader.width, 1, env.action_space)
         gym.Wrapper.__init__(self, env if declared(env, "keeps_score") else KeepScore(env))
         self.bonuses_stacked = 1 + (declared(env, "bonuses_stacked") or 0)
         if compute_reward := declared(env, "compute_reward"):
@@ -66,6 +82,8 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         bonus = self._tracker.pay(_ONLY_ENV, action, self._reader.read(observation, info)).item()
+        if terminated:
+            bonus -= self._end_cost(float(reward), info)
         if self._tracker.parts:
             info["intrinsic_parts"] = self._parts_of(0)
         return observation, self._pay(float(reward), bonus, info), terminated, truncated, info
@@ -79,8 +97,18 @@ class NamedBonus(AddBonus):
 
     core_name: str  # in `BONUSES`
 
-    def __init__(self, env: gym.Env, *, extrinsic_weight: float = 1.0, frozen: bool = False, **options: Any) -> None:
-        RecordConstructorArgs.__init__(self, extrinsic_weight=extrinsic_weight, frozen=frozen, **options)
+    def __init__(
+        self,
+        env: gym.Env,
+        *,
+        extrinsic_weight: float = 1.0,
+        frozen: bool = False,
+        death_steps: float = DEATH_STEPS,
+        **options: Any,
+    ) -> None:
+        RecordConstructorArgs.__init__(
+            self, extrinsic_weight=extrinsic_weight, frozen=frozen, death_steps=death_steps, **options
+        )
         entry = BONUSES[self.core_name].on_pixels(declared(env, "gives_pixels"))
         core = entry.build(reader_of(env).width, env.action_space, **options)
         callers = Callers()
@@ -90,4 +118,4 @@ class NamedBonus(AddBonus):
             # Programs give each environment a seed of its own, and mean the same bonus.
             same = repr((core.settings, {**options, "seed": None}, frozen, declared(env, "bonuses_stacked")))
             core = _SHARED_CORES.setdefault(vector, {}).setdefault(same, core)
-        super().__init__(env, core, extrinsic_weight=extrinsic_weight, frozen=frozen)
+        super().__init__(env, core, extrinsic_weight=extrinsic_weight, frozen=frozen, death_steps=death_steps)

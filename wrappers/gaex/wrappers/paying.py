@@ -12,22 +12,27 @@ from gaex._core.checks import InputError, require_flag, require_number
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.tracker import Tracker
 
+DEATH_STEPS = 100  # the horizon of the usual discount, 0.99
+
 
 class Payer:
     """What every form of `AddBonus` is made of."""
 
     extrinsic_weight: float
     """The weight of the environment's reward."""
+    death_steps: float
+    """A termination without a positive reward costs as much as this many steps on which nothing is new."""
 
-    def _take(
-        self, core: Bonus, extrinsic_weight: float, frozen: bool, width: int, num_envs: int, actions: gym.Space
-    ) -> None:
+    def _take(self, core: Bonus, frozen: bool, width: int, num_envs: int, actions: gym.Space) -> None:
         if not isinstance(core, Bonus):
             raise TypeError(f"A bonus core such as GAEX({width}) is needed, not {core!r}")
         if core.feature_dim != width:
             raise InputError(f"The environment has {width} features, and the bonus was built for {core.feature_dim}")
-        self.extrinsic_weight = require_number("extrinsic_weight", extrinsic_weight)
         self._tracker = Tracker(core, num_envs, actions, frozen=require_flag("frozen", frozen))
+
+    def _weigh(self, extrinsic_weight: float, death_steps: float) -> None:
+        self.extrinsic_weight = require_number("extrinsic_weight", extrinsic_weight)
+        self.death_steps = require_number("death_steps", death_steps, 0)
 
     @property
     def bonus(self) -> Bonus:
@@ -42,6 +47,13 @@ class Payer:
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
         self._tracker.frozen = frozen
+
+    def _end_cost(self, reward: Any, info: dict[str, Any]) -> Any:
+        """What a termination takes off the bonus. If it were free, it would be a way out of familiar places."""
+        if not self.bonus.centred_on_recent_steps:
+            return 0.0
+        is_death = self.extrinsic_weight * (reward - info.get("intrinsic_reward", 0.0)) <= 0
+        return is_death * self.death_steps * self.bonus.beta * self.bonus.centre
 
     def _pay(self, reward: Any, bonus: Any, info: dict[str, Any]) -> Any:
         """Reports both parts in `info`. Where bonuses are stacked, those below count as intrinsic too."""

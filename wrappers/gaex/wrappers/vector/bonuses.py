@@ -7,7 +7,7 @@ from gymnasium.vector import VectorEnv
 
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import BONUSES
-from gaex.wrappers.paying import Payer
+from gaex.wrappers.paying import DEATH_STEPS, Payer
 from gaex.wrappers.vector.features import VectorReader
 from gaex.wrappers.vector.steps import Step, StepWrapper, declared, final_info
 
@@ -17,10 +17,19 @@ _REPORTED = ("intrinsic_reward", "extrinsic_reward", "true_score")
 class AddBonus(Payer, StepWrapper):
     """`gaex.AddBonus` for a vector environment, in any autoreset mode. A step that only resets earns 0."""
 
-    def __init__(self, env: VectorEnv, core: Bonus, *, extrinsic_weight: float = 1.0, frozen: bool = False) -> None:
+    def __init__(
+        self,
+        env: VectorEnv,
+        core: Bonus,
+        *,
+        extrinsic_weight: float = 1.0,
+        frozen: bool = False,
+        death_steps: float = DEATH_STEPS,
+    ) -> None:
         StepWrapper.__init__(self, env)
         self._reader, self._all, self._scores = VectorReader(env), np.arange(env.num_envs), np.zeros(env.num_envs)
-        self._take(core, extrinsic_weight, frozen, self._reader.width, env.num_envs, env.single_action_space)
+        self._weigh(extrinsic_weight, death_steps)
+        self._take(core, frozen, self._reader.width, env.num_envs, env.single_action_space)
 
     def after_reset(self, observations: Any, info: dict[str, Any], which: np.ndarray) -> Any:
         self._scores[which] = 0
@@ -50,6 +59,8 @@ class AddBonus(Payer, StepWrapper):
         for key in _REPORTED if "final_info" in info else ():
             if key in info["final_info"]:  # from our wrappers further in
                 info[key] = np.where(ended, info["final_info"][key], info.get(key, 0.0))
+        if np.count_nonzero(terminated):
+            bonuses -= terminated * self._end_cost(rewards, info)
         self._scores += rewards
         info.setdefault("true_score", self._scores.copy())
         rewards = self._pay(rewards.astype(np.float64), bonuses, info)
@@ -71,8 +82,16 @@ class NamedBonus(AddBonus):
 
     core_name: str  # in `BONUSES`
 
-    def __init__(self, env: VectorEnv, *, extrinsic_weight: float = 1.0, frozen: bool = False, **options: Any) -> None:
+    def __init__(
+        self,
+        env: VectorEnv,
+        *,
+        extrinsic_weight: float = 1.0,
+        frozen: bool = False,
+        death_steps: float = DEATH_STEPS,
+        **options: Any,
+    ) -> None:
         StepWrapper.__init__(self, env)
         entry = BONUSES[self.core_name].on_pixels(declared(env, "gives_pixels"))
         core = entry.build(VectorReader(env).width, env.single_action_space, **options)
-        super().__init__(env, core, extrinsic_weight=extrinsic_weight, frozen=frozen)
+        super().__init__(env, core, extrinsic_weight=extrinsic_weight, frozen=frozen, death_steps=death_steps)
