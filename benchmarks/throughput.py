@@ -29,6 +29,7 @@ from gaex.features.flattening import has_image
 from timing import Result, Work, machine, race, summarize
 
 BONUSES = ("GAEXBonus", "RNDBonus", "SimHashBonus")
+ACTIONS: gym.Space = gym.spaces.Discrete(6)
 Part = Literal["single", "vector", "sb3", "kernels", "tiles", "cores", "rllte", "import"]
 Race = tuple[str, dict[str, Work]]
 
@@ -58,6 +59,7 @@ def wrapped(module: Any, make: Callable[[], Any], images: bool) -> dict[str, Any
     features = module.AbstractState if images else lambda env: env
     envs = {"bare": make()} | ({"AbstractState": features(make())} if images else {})
     envs |= {name: getattr(module, name)(features(make())) for name in BONUSES}
+    envs["GAEXBonus, episodic=False"] = module.GAEXBonus(features(make()), episodic=False)
     return envs | {"GAEXBonus, recipe='paper'": module.GAEXBonus(features(make()), recipe="paper")}
 
 
@@ -197,25 +199,41 @@ def tile_races() -> Iterator[Race]:
         )
 
 
+def paying(core: gaex.Bonus, states: np.ndarray, size: int, read: Callable[[Any], Any] = np.asarray) -> Work:
+    """`size` environments go round the states, each from a place of its own, in episodes of one lap."""
+    tracker, envs, actions = gaex.Tracker(core, size, ACTIONS), np.arange(size), np.zeros(size, int)
+    two_laps, places = np.concatenate((states, states)), itertools.cycle(range(len(states)))
+
+    def work() -> int:
+        for place in itertools.islice(places, len(states) // size):
+            rows = read(two_laps[place : place + size])
+            if place == 0:
+                tracker.begin(envs, rows)
+            tracker.pay(envs, actions, rows)
+        return len(states)
+
+    return work
+
+
 def core_races() -> Iterator[Race]:
     stacks, _ = played(256)
     features, pixels = gaex.abstract_state(stacks), gaex.pixel_features(stacks)
+    field = gaex.ICM, gaex.E3B, gaex.NovelD, gaex.RIDE, gaex.NGU, gaex.NGUEpisodic, gaex.RE3, gaex.Disagreement
     for size in (1, 256):
-        cores = {
+        cores: dict[str, gaex.Bonus] = {
             "GAEX": gaex.GAEX(148),
+            "GAEX, episodic=False": gaex.GAEX(148, episodic=False),
             "GAEX, recipe='paper'": gaex.GAEX(148, recipe="paper"),
             "RND": gaex.RND(148),
+            **{kind.__name__: kind(148, ACTIONS) for kind in field},
             "SimHash": gaex.SimHash(148),
             "SimHash on pixels, 256 bits": gaex.SimHash(52**2, bits=256, standardize=False),
             "PixelRND": gaex.PixelRND(52**2),
             "LearnedHash, between its trainings": gaex.LearnedHash(52**2, first_training=10**9),
         }
         yield (
-            f"Cores, observe (with training) and score, batch {size}",
-            {
-                name: batches(observe_and_score(core), features if core.feature_dim == 148 else pixels, size)
-                for name, core in cores.items()
-            },
+            f"Cores, paying and training, batch {size}",
+            {name: paying(core, features if core.feature_dim == 148 else pixels, size) for name, core in cores.items()},
         )
 
 
@@ -225,13 +243,13 @@ def rllte_races() -> Iterator[Race]:
     from rllte.xplore.reward import RND
 
     theirs = RND(gaex.vector.make_atari("SpaceInvaders", 16), obs_norm_type="none")  # its faster setting
-    stacks, ours = played(256)[0], observe_and_score(gaex.GAEX(148))
+    stacks = played(256)[0]
     rollout, zeros = torch.as_tensor(stacks).float().unflatten(0, (16, 16)), torch.zeros(16, 16)
     samples = dict.fromkeys(("actions", "rewards", "terminateds", "truncateds"), zeros)
     samples |= {"observations": rollout, "next_observations": rollout}
     contenders = {
         "rllte's RND": lambda: theirs.compute(samples).numel(),
-        "abstract_state and GAEX": batches(lambda batch: ours(gaex.abstract_state(batch)), stacks, 256),
+        "abstract_state and GAEX": paying(gaex.GAEX(148), stacks, 256, gaex.abstract_state),
     }
     yield "From stacks to bonuses, with training, batch 256", contenders
 
