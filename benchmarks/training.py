@@ -1,6 +1,6 @@
 """Training speed with the bonus on, beside Stable-Baselines3 with none, in alternating runs.
 
-python benchmarks/training.py --races lean paper fast ppo chain
+python benchmarks/training.py --races lean paper fast ppo sac chain
 
 Each contender runs in a process of its own, and is timed only once its updates have begun.
 """
@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 import tyro
@@ -25,6 +25,7 @@ from gaex.training.run import Run
 from throughput import stepping
 from timing import machine, rate_of, summarize
 
+Race = Literal["lean", "paper", "fast", "ppo", "sac", "chain"]
 BUFFER, LEARNING_STARTS = 50_000, 2048
 
 
@@ -117,6 +118,14 @@ def sb3_ppo(env_id: str, watch: Stopwatch) -> float:
     return timed_learning(PPO("CnnPolicy" if pixels else "MlpPolicy", envs, **same), watch)
 
 
+def sb3_sac(env_id: str, threads: int, watch: Stopwatch) -> float:
+    """Its defaults are ours, but for the steps before the first update."""
+    from stable_baselines3 import SAC
+
+    torch.set_num_threads(threads)
+    return timed_learning(SAC("MlpPolicy", env_id, learning_starts=1000), watch)
+
+
 def emulators(flags: str, watch: Stopwatch) -> float:
     """The games of a DQN run, under random actions, on all cores."""
     args = find_script("dqn_gaex").Args.parse(flags.split())
@@ -126,7 +135,7 @@ def emulators(flags: str, watch: Stopwatch) -> float:
 
 
 def main(
-    races: tuple[Literal["lean", "paper", "fast", "ppo", "chain"], ...] = ("lean", "paper", "fast", "ppo", "chain"),
+    races: tuple[Race, ...] = get_args(Race),
     env_id: str = "Venture",
     peer_envs: tuple[int, ...] = (1, 4, 16),
     seconds: float = 10,
@@ -179,6 +188,18 @@ def main(
                 {"ppo_gaex.py": partial(ours, "ppo_gaex", f"--env-id {task}")},
             )
             for task in ("CartPole-v1", env_id)
+        ],
+        "sac": [
+            (
+                f"SAC on {task}",
+                1050,
+                {f"Stable-Baselines3, {count} threads": partial(sb3_sac, task, count) for count in (1, 2)},
+                {
+                    f"sac_gaex.py {flags}": partial(ours, "sac_gaex", f"--env-id {task} {flags}")
+                    for flags in ("", "--no-bfloat16")
+                },
+            )
+            for task in ("Pendulum-v1", "Hopper-v5")
         ],
         "chain": [
             (

@@ -104,6 +104,13 @@ __all__ = [
 ]
 
 gymnasium.register("gaex/ChainMDP-v0", "gaex.envs.chain:ChainMDP")
+for _module, _task in (
+    ("classic", "SparseMountainCar"),
+    ("classic", "SparseCartPoleSwingup"),
+    ("robots", "SparseHalfCheetah"),
+    ("robots", "SwimmerGather"),
+):
+    gymnasium.register(f"gaex/{_task}-v0", f"gaex.envs.control.{_module}:{_task}", max_episode_steps=500)
 
 _NEEDING_TORCH = {"LearnedHash": "learned_hash", "PixelRND": "pixel_rnd"}
 

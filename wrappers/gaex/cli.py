@@ -21,7 +21,7 @@ def train(script: str, /) -> None:
     """Train an agent: gaex train SCRIPT [the script's flags].
 
     Args:
-        script: dqn_gaex, dqn_gaex_chain, ppo_gaex, or the path of your own.
+        script: dqn_gaex, dqn_gaex_chain, ppo_gaex, sac_gaex, or the path of your own.
     """
     raise InputError(f"Name the script first, as one of: {', '.join(SCRIPTS)}")
 

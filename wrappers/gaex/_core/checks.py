@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,14 @@ def require_action(action: object, action_count: int) -> int:
     if not isinstance(action, int | np.integer) or not 0 <= action < action_count:
         raise InputError(f"The action must be a whole number from 0 to {action_count - 1}, not {action!r}")
     return int(action)
+
+
+def require_forces(action: Any, count: int) -> np.ndarray:
+    """The action as `count` numbers, clipped to ±1."""
+    forces = np.asarray(action, float)
+    if forces.shape != (count,) or not np.isfinite(forces).all():
+        raise InputError(f"The action must be finite numbers in the shape [{count}], not {action!r}")
+    return np.minimum(np.maximum(forces, -1), 1)
 
 
 def require_actions(actions: object, num_envs: int, action_count: int) -> np.ndarray:

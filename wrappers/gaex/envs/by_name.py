@@ -1,5 +1,6 @@
 """Any environment from its name, as the scripts need it."""
 
+import importlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import gymnasium as gym
 
 from gaex._core.checks import InputError
 from gaex.envs.atari import rom_name, title_of
+from gaex.envs.control.cells import is_maze
 from gaex.envs.grids import is_grid
 from gaex.envs.lives import FRAME_SKIP
 from gaex.envs.mario import is_mario, stage_of
@@ -18,11 +20,12 @@ CHAIN = "ChainMDP"
 
 @contextmanager
 def _looking_up(env_id: str) -> Iterator[None]:
-    if is_grid(env_id):
+    package = "minigrid" if is_grid(env_id) else "gymnasium_robotics" if is_maze(env_id) else None
+    if package:
         try:
-            import minigrid  # noqa: F401  (registers its environments)
+            importlib.import_module(package)  # which registers its environments
         except ImportError as error:
-            raise ImportError(f"{env_id} needs MiniGrid: pip install minigrid") from error
+            raise ImportError(f"{env_id} needs a package: pip install {package.replace('_', '-')}") from error
     try:
         yield
     except gym.error.Error as error:

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from gaex._core.checks import require_choice
 
-SCRIPTS = ("dqn_gaex", "dqn_gaex_chain", "ppo_gaex")
+SCRIPTS = ("dqn_gaex", "dqn_gaex_chain", "ppo_gaex", "sac_gaex")
 
 
 def find_script(name: str) -> ModuleType:

@@ -7,7 +7,7 @@ from gaex._core.transfer import upload
 from gaex.envs.by_name import CHAIN, is_atari, is_console
 from gaex.envs.grids import is_grid
 from gaex.envs.mario import is_mario
-from gaex.training.actions import RandomActions, legal_actions
+from gaex.training.actions import RandomActions, legal_actions, spread_actions
 from gaex.training.best_games import BestGames
 from gaex.training.bounds import Amount, BatchSize, Count, CountOrZero, EnvCount, Fraction, Within
 from gaex.training.collector import Collector, Outcome, Starts
@@ -16,9 +16,9 @@ from gaex.training.environments import make_single, make_vector, with_features
 from gaex.training.episode_tracker import EpisodeTracker
 from gaex.training.episodes import Episode, Player, make_player
 from gaex.training.grid_trunk import GridTrunk
-from gaex.training.inputs import PolicyInputs
+from gaex.training.inputs import FlatInputs, PolicyInputs
 from gaex.training.launching import launch
-from gaex.training.networks import NatureTrunk
+from gaex.training.networks import NatureTrunk, Perceptrons
 from gaex.training.replay import Batch, Replay
 from gaex.training.rewards import RewardScaler
 from gaex.training.run import Run
@@ -33,6 +33,7 @@ from gaex.training.targets import (
     max_q_target,
     n_step_return,
     raise_lowest,
+    squashed_gaussian,
     stretch,
 )
 from gaex.training.tiles import TileTrunk, tile_frames
@@ -50,6 +51,7 @@ __all__ = [
     "EnvCount",
     "Episode",
     "EpisodeTracker",
+    "FlatInputs",
     "Fraction",
     "Frames",
     "GameArgs",
@@ -58,6 +60,7 @@ __all__ = [
     "InputError",
     "NatureTrunk",
     "Outcome",
+    "Perceptrons",
     "Player",
     "PolicyInputs",
     "RandomActions",
@@ -93,6 +96,8 @@ __all__ = [
     "prepare_device",
     "raise_lowest",
     "reduced_precision",
+    "spread_actions",
+    "squashed_gaussian",
     "stretch",
     "tile_frames",
     "upload",

@@ -5,6 +5,8 @@ from gymnasium import Space, spaces
 
 from gaex._core.checks import InputError
 
+_NEARLY_1 = 1 - 1e-6
+
 
 def legal_actions(space: Space, chosen: np.ndarray) -> np.ndarray:
     """Members of a Discrete space from indices [N], or of a Box from rows [N, size] of any numbers."""
@@ -15,6 +17,21 @@ def legal_actions(space: Space, chosen: np.ndarray) -> np.ndarray:
         raise InputError("The run has diverged: its actions are not finite. Lower --learning-rate.")
     actions = chosen.reshape(-1, *space.shape).clip(space.low, space.high)
     return (actions if np.issubdtype(space.dtype, np.floating) else actions.round()).astype(space.dtype)
+
+
+def spread_actions(space: spaces.Box, squashed: np.ndarray) -> np.ndarray:
+    """Members of a Box from rows [N, size] within ±1. Towards an infinite bound, the squashing is undone."""
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    has_low, has_high = np.isfinite(low), np.isfinite(high)
+    if np.issubdtype(space.dtype, np.integer):  # so that rounding gives the ends as wide a share as the rest
+        low, high = low - 0.5, high + 0.5
+    low, high = np.where(has_low, low, 0), np.where(has_high, high, 0)
+    actions = low + (squashed + 1) / 2 * (high - low)
+    if not (has_low & has_high).all():
+        free = np.arctanh(squashed.clip(-_NEARLY_1, _NEARLY_1))
+        cases = [has_low & has_high, has_low, has_high]
+        actions = np.select(cases, [actions, low + np.exp(free), high - np.exp(-free)], free)
+    return legal_actions(space, actions)
 
 
 class RandomActions:

@@ -12,6 +12,7 @@ from gaex._core.checks import InputError
 from gaex.bonuses.registry import find_bonus
 from gaex.envs import atari, mario
 from gaex.envs.by_name import is_atari, is_console, make_gym
+from gaex.envs.control.cells import MazeCells, is_maze
 from gaex.envs.grids import Grid, Variant, is_grid
 from gaex.envs.vector import atari as vector_atari
 from gaex.envs.vector import mario as vector_mario
@@ -53,6 +54,8 @@ def _make_scored(args: RunArgs, **options: Any) -> gym.Env:
     env = make_gym(args.env_id, **options)
     if is_grid(args.env_id):
         env = Grid(env, args.variant() if isinstance(args, GridArgs) else Variant())
+    if is_maze(args.env_id):
+        env = MazeCells(env)
     return gym.wrappers.RecordEpisodeStatistics(_plain_view(env) if args.plain_view else env)
 
 
@@ -90,9 +93,9 @@ def make_single(args: RunArgs, **options: Any) -> gym.Env:
     return with_features(env, args)
 
 
-def make_vector(args: GameArgs, num_envs: int, **options: Any) -> VectorEnv:
+def make_vector(args: RunArgs, num_envs: int, **options: Any) -> VectorEnv:
     """`make_single` for many environments, with same-step autoreset."""
-    if is_console(args.env_id):
+    if isinstance(args, GameArgs) and is_console(args.env_id):
         print(f"Starting {num_envs} games of {args.env_id}", file=sys.stderr)  # each takes a tenth of a second or more
         options |= _console_options(args)
     if is_atari(args.env_id):

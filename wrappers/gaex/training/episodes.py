@@ -9,12 +9,11 @@ import numpy as np
 
 from gaex._core.checks import InputError
 from gaex.envs.chain import ChainMDP
-from gaex.features.flattening import Flattener
 from gaex.training.actions import legal_actions
+from gaex.training.inputs import FlatInputs
 from gaex.wrappers.features import reader_of
 
 Policy = Callable[[np.ndarray], np.ndarray]  # states to greedy actions
-_MOST_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,24 +41,13 @@ class Player:
         if not isinstance(env.action_space, gym.spaces.Discrete):
             raise InputError(f"DQN needs discrete actions, not {env.action_space}. Use ppo_gaex.py.")
         self.env, self.action_count = env, int(env.action_space.n)
-        self._flatten, self._reader = Flattener(env.observation_space), reader_of(env)
-        self.state_dim, self.feature_dim = self._flatten.width, self._reader.width
+        self.states, self._reader = FlatInputs(env.observation_space), reader_of(env)
+        self.state_dim, self.feature_dim = self.states.width, self._reader.width
         self.example_state = np.zeros(self.state_dim, np.float32)
         self.example_mark = np.zeros(
             self.feature_dim, self._reader.flatten.dtype if self._reader.flatten else np.float64
         )
         self._has_time_limit = env.spec is not None and env.spec.max_episode_steps is not None
-
-    def states(self, observation: object) -> np.ndarray:
-        """[1, width] as the network takes it."""
-        row = self._flatten(observation)
-        state = row.astype(np.float32)
-        if row.itemsize == 8 and np.abs(row - state).max() > _MOST_ROUNDING:
-            raise InputError(
-                f"The network would round an observation of {np.abs(row).max():.10g}, and confuse it with others. "
-                "Subtract its offset in the environment, or use ppo_gaex.py, which standardises its inputs."
-            )
-        return state
 
     def features(self, marks: np.ndarray) -> np.ndarray:
         return marks

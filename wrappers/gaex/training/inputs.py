@@ -7,16 +7,38 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gaex._core.checks import InputError
 from gaex._core.state import Stateful
 from gaex.bonuses.parts.scaling import Standardizer
 from gaex.envs.grids import TILE_CODES
 from gaex.envs.lives import FRAME_SIDE
-from gaex.features.flattening import Flattener, parts_of
+from gaex.features.flattening import Flattener, has_image, parts_of
 from gaex.features.images import resize
 from gaex.features.layout import ImageLayout
 
+_MOST_ROUNDING = 0.01
 _HIGHEST_CODES = np.array(TILE_CODES, np.float32) - 1
 _PLACE_VALUES = np.array((TILE_CODES[1] * TILE_CODES[2], TILE_CODES[2], 1), np.float32)
+
+
+class FlatInputs:
+    """Turns one observation or a batch into new rows, float32 [N, width], in the environment's own units."""
+
+    def __init__(self, space: gym.Space) -> None:
+        if has_image(space):
+            raise InputError("This script's network cannot read an image. Use ppo_gaex.py.")
+        self._flatten = Flattener(space)
+        self.width = self._flatten.width
+
+    def __call__(self, observations: Any) -> np.ndarray:
+        rows = self._flatten(observations)
+        states = rows.astype(np.float32)
+        if rows.itemsize == 8 and np.abs(rows - states).max() > _MOST_ROUNDING:
+            raise InputError(
+                f"The network would round an observation of {np.abs(rows).max():.10g}, and confuse it with others. "
+                "Subtract its offset in the environment, or use ppo_gaex.py, which standardises its inputs."
+            )
+        return states
 
 
 class PolicyInputs(Stateful):

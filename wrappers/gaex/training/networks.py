@@ -1,4 +1,4 @@
-"""The convolutional trunk of Mnih et al. (2015), laid out for speed."""
+"""The usual networks, laid out for speed."""
 
 import torch
 from torch import nn
@@ -7,7 +7,7 @@ from gaex._core.precision import reduced_precision
 
 
 class NatureTrunk(nn.Module):
-    """uint8 stacks [B, depth, 84, 84] to 3,136 activations, in bfloat16 if asked.
+    """The convolutions of Mnih et al. (2015): uint8 [B, depth, 84, 84] to 3,136 activations, in bfloat16 if asked.
 
     The first layer, 8×8 with stride 4, runs as a 2×2 convolution over blocks of 4×4 pixels. That is the same
     function, with enough channels to fill a matrix unit.
@@ -35,3 +35,28 @@ class NatureTrunk(nn.Module):
         with reduced_precision(stacks.device, self.reduced):
             pixels = blocks.permute(0, 3, 1, 2).to(torch.bfloat16 if self.reduced else torch.float32).div_(255)
             return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
+
+
+class Perceptrons(nn.Module):
+    """`count` networks with two hidden layers, run as one: [B, inputs] to [count, B, outputs].
+
+    With `bfloat16`, only the product between the hidden layers is reduced. It is nearly all of the work, and the
+    inputs and outputs keep their precision.
+    """
+
+    def __init__(self, count: int, inputs: int, hidden: int, outputs: int, bfloat16: bool) -> None:
+        super().__init__()
+        self.middle_type = torch.bfloat16 if bfloat16 else torch.float32
+
+        def drawn(rows: int, columns: int, fan_in: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(count, rows, columns).uniform_(-(fan_in**-0.5), fan_in**-0.5))
+
+        self.first, self.first_bias = drawn(inputs, hidden, inputs), drawn(1, hidden, inputs)
+        self.middle, self.middle_bias = drawn(hidden, hidden, hidden), drawn(1, hidden, hidden)
+        self.last, self.last_bias = drawn(hidden, outputs, hidden), drawn(1, outputs, hidden)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        kind = self.middle_type
+        hidden = torch.baddbmm(self.first_bias, inputs.expand(len(self.first), -1, -1), self.first).to(kind).relu_()
+        hidden = torch.baddbmm(self.middle_bias.to(kind), hidden, self.middle.to(kind)).relu_()
+        return torch.baddbmm(self.last_bias, hidden.float(), self.last)

@@ -42,6 +42,12 @@ class Batch:
     places: torch.Tensor
     """[M] where those steps lie in the flattened [B, n]."""
 
+    @property
+    def terminal_steps(self) -> torch.Tensor:
+        """[B, n] whether each step arrives at a terminal state."""
+        counts = torch.arange(1, self.rewards.shape[1] + 1, device=self.lengths.device)
+        return (counts == self.lengths[:, None]) & self.terminated[:, None]
+
     def spread(self, bonuses: np.ndarray | torch.Tensor) -> torch.Tensor:
         """Lays out one bonus for each code as the rewards are: [M] to [B, n]."""
         flat = self.rewards.new_zeros(self.rewards.numel())

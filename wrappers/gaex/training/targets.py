@@ -1,5 +1,6 @@
 """Learning targets, as pure functions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,15 @@ def max_q_target(returns: torch.Tensor, discounts: torch.Tensor, next_target: to
     return returns + discounts * next_target.amax(1)
 
 
+def squashed_gaussian(means: torch.Tensor, log_stds: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Draws tanh(x) [B, size] for Gaussian x, and gives the log-density [B] of each row. Gradients pass through."""
+    noise = torch.randn_like(means)
+    drawn = means.addcmul(log_stds.exp(), noise)
+    # The slope of tanh is 4 / (exp(x) + exp(-x))², whose logarithm stays finite where 1 - tanh(x)² rounds to 0.
+    log_slopes = math.log(4) - 2 * torch.logaddexp(drawn, -drawn)
+    return drawn.tanh(), -(0.5 * (noise.square() + math.log(math.tau)) + log_stds + log_slopes).sum(1)
+
+
 def dueling(values: torch.Tensor, advantages: torch.Tensor) -> torch.Tensor:
     """Q [B, A] from values [B, 1] and advantages [B, A]."""
     return values + advantages - advantages.mean(1, keepdim=True)
@@ -54,7 +64,7 @@ def raise_lowest(bonuses: Any, share: float) -> Any:
     return bonuses.clip(min=floor)
 
 
-def charge_deaths(bonuses: np.ndarray, deaths: np.ndarray, centre: float, gamma: float) -> np.ndarray:
+def charge_deaths(bonuses: Any, deaths: Any, centre: float, gamma: float) -> Any:
     """Bonuses in which each of `deaths` costs as much as staying for ever where nothing is new, at -`centre` a step.
 
     Otherwise dying would be a way out of familiar places, and the agent would never cross them.

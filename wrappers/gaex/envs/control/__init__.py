@@ -1,0 +1,1 @@
+"""The sparse control tasks of Houthooft et al. (2016), which the count paper uses."""
