@@ -267,6 +267,21 @@ def test_pixel_rnd_pays_for_an_unseen_frame(rng):
     assert paid[4] > paid[:3].max() + 0.1
 
 
+@pytest.mark.parametrize("saved_in_bfloat16", [False, True])
+def test_a_saved_learned_hash_keeps_its_precision_on_other_hardware(rng, monkeypatch, saved_in_bfloat16):
+    images = rng.uniform(-1, 1, (40, PIXELS)).astype(np.float32)
+    core = gaex.LearnedHash(PIXELS, bfloat16=saved_in_bfloat16)
+    state = core.state_dict()
+    state["settings"] = {name: value for name, value in state["settings"].items() if value is not None}
+    monkeypatch.setattr("gaex.bonuses.learned_hash.fast_bfloat16", lambda device: not saved_in_bfloat16)
+    loaded = gaex.LearnedHash(PIXELS)
+    assert (loaded.encode(images) != core.encode(images)).any()
+    loaded.load_state_dict(state)
+    assert (loaded.encode(images) == core.encode(images)).all()
+    with pytest.raises(gaex.InputError, match="bfloat16"):
+        gaex.LearnedHash(PIXELS, bfloat16=not saved_in_bfloat16).load_state_dict(state)
+
+
 def test_the_learned_hash_learns_and_tells_frames_apart(rng):
     core = gaex.LearnedHash(PIXELS, beta=1.0, first_training=40, retrain_every=40, updates=20, batch_size=4)
     losses = []

@@ -1,11 +1,15 @@
 """The learned hash of Tang et al. (2017): an autoencoder's binary code, reduced by SimHash."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import nn
 
-from gaex._core.checks import require_count
+from gaex._core.checks import require_count, require_flag
 from gaex._core.optimizers import make_optimizer
+from gaex._core.precision import fast_bfloat16, reduced_precision
 from gaex._core.transfer import upload
 from gaex.bonuses.counts import EXACT_CELLS, CellCount, Planes
 from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
@@ -17,6 +21,7 @@ GREY_LEVELS = 64
 NOISE = 0.3
 BINARY_PENALTY = 10.0
 LABEL_SMOOTHING = 0.003
+_CONVOLUTIONAL = 7  # the encoder's layers before its first dense one
 
 
 class Autoencoder(nn.Module):
@@ -49,11 +54,20 @@ class Autoencoder(nn.Module):
             nn.ReLU(),
             nn.ConvTranspose2d(96, GREY_LEVELS, 6, 2),
         )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def loss(self, images: torch.Tensor, levels: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    def code(self, images: torch.Tensor, bfloat16: bool) -> torch.Tensor:
+        # The dense layers stay in float32, or their rounding would drown what tells two frames apart.
+        with reduced_precision(images.device, bfloat16):
+            maps = self.encoder[:_CONVOLUTIONAL](images)
+        return self.encoder[_CONVOLUTIONAL:](maps.float())
+
+    def loss(self, images: torch.Tensor, levels: torch.Tensor, noise: torch.Tensor, bfloat16: bool) -> torch.Tensor:
         """The negative log-likelihood of each image, plus the penalty that drives the code to 0 or 1."""
-        code = self.encoder(images)
-        logits = self.decoder(code + noise)
+        code = self.code(images, bfloat16)
+        with reduced_precision(images.device, bfloat16):
+            logits = self.decoder(code + noise)
+        logits, levels = logits.permute(0, 2, 3, 1).flatten(0, 2).float(), levels.flatten()  # a row for each pixel
         surprise = nn.functional.cross_entropy(logits, levels, reduction="sum", label_smoothing=LABEL_SMOOTHING)
         return surprise / len(images) + BINARY_PENALTY * torch.minimum(code, 1 - code).square().mean()
 
@@ -67,6 +81,7 @@ class LearnedHash(CellCount):
         bits: the length of the SimHash that the code is reduced to.
         first_training, retrain_every: observed rows before the first round of training, and between rounds.
         updates, batch_size: the size of a round.
+        bfloat16: run the convolutions in bfloat16, as is the default where the hardware has it. Cells depend on this.
     """
 
     saved = ("counts", "planes", "memory", "autoencoder", "optimizer", "loss")
@@ -86,6 +101,7 @@ class LearnedHash(CellCount):
         exact_cells: int = EXACT_CELLS,
         state_action: bool = False,
         device: str = "auto",
+        bfloat16: bool | None = None,
     ) -> None:
         require_pixels("LearnedHash", feature_dim)
         super().__init__(feature_dim, beta=beta, seed=seed, exact_cells=exact_cells, state_action=state_action)
@@ -93,8 +109,10 @@ class LearnedHash(CellCount):
         self.retrain_every = require_count("retrain_every", retrain_every)
         self.updates = require_count("updates", updates)
         self.batch_size = require_count("batch_size", batch_size, 2, 2**16)
-        self.settings |= {"bits": bits}
         self.device = pick_device(device)
+        self.bfloat16 = fast_bfloat16(self.device) if bfloat16 is None else require_flag("bfloat16", bfloat16)
+        self._left_open = ["bfloat16"] if bfloat16 is None else []
+        self.settings |= {"bits": bits, "bfloat16": self.bfloat16 or None}  # files in float32 may have no such setting
         self.planes = Planes(CODE_UNITS, bits, 0.0, self.rng)
         self.memory = lifelong_memory(feature_dim, np.uint8)
         self.autoencoder = seeded(Autoencoder, self.rng, self.device).eval()
@@ -104,7 +122,7 @@ class LearnedHash(CellCount):
     @torch.no_grad()
     def cells(self, states: np.ndarray) -> np.ndarray:
         images = as_images(np.ascontiguousarray(states), self.device)
-        code = torch.cat([self.autoencoder.encoder(chunk) for chunk in images.split(256)])
+        code = torch.cat([self.autoencoder.code(chunk, self.bfloat16) for chunk in images.split(256)])
         return self.planes.sides((2 * code.round() - 1).numpy(force=True))
 
     def rows_until_refit(self) -> int:
@@ -122,12 +140,17 @@ class LearnedHash(CellCount):
                 levels = as_images(pixels // (256 // GREY_LEVELS), self.device)[:, 0].long()
                 noise = self.rng.uniform(-NOISE, NOISE, (self.batch_size, CODE_UNITS)).astype(np.float32)
                 images = as_images(from_pixels(pixels), self.device)
-                loss = self.autoencoder.loss(images, levels, upload(noise, self.device))
+                loss = self.autoencoder.loss(images, levels, upload(noise, self.device), self.bfloat16)
                 self.optimizer.zero_grad()
                 loss.backward()
                 self.optimizer.step()
             self.autoencoder.eval()
         self.loss = loss.item()
+
+    def _take_on(self, state: Mapping[str, Any]) -> None:
+        self.settings["bfloat16"] = state["settings"].get("bfloat16")
+        self.bfloat16 = bool(self.settings["bfloat16"])
+        super()._take_on(state)
 
     def statistics(self) -> dict[str, float]:
         return super().statistics() | {"autoencoder_loss": self.loss}
