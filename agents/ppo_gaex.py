@@ -33,6 +33,7 @@ from gaex.training import (
     PolicyInputs,
     RewardScaler,
     Run,
+    SuccessRate,
     charge_deaths,
     fast_bfloat16,
     generalized_advantages,
@@ -75,6 +76,8 @@ class Args(GridArgs):
     """how far the probability ratio may move (0.1 on Atari and Mario)"""
     entropy_weight: Amount = 0.01
     """the weight of the policy's entropy in the loss (0.03 on MiniGrid)"""
+    patience: CountOrZero | None = None
+    """steps after which that weight is raised while rewards are rare (500,000 on MiniGrid; None: never)"""
     value_weight: Amount = 0.5
     """the weight of the value's error in the loss"""
     max_grad_norm: Amount = 0.5
@@ -108,6 +111,7 @@ GRIDS: dict[str, Any] = {
     "num_steps": 64,
     "epochs": 3,
     "entropy_weight": 0.03,
+    "patience": 500_000,
 }
 CONSOLES: dict[str, Any] = {
     "total_timesteps": 10_000_000,
@@ -194,7 +198,15 @@ class Played(NamedTuple):
     final_values: np.ndarray  # of the last state, where an episode was truncated
 
 
-def make_update(args: Args, agent: Agent, optimizer: torch.optim.Optimizer) -> Callable[..., torch.Tensor]:
+def entropy_weight_at(args: Args, step: int, success_rate: float) -> float:
+    """A policy that has settled for the bonus needs more noise in order to find the goal."""
+    is_stuck = args.patience is not None and step > args.patience and success_rate < 0.1
+    return args.entropy_weight * (8 / 3 if is_stuck else 1)
+
+
+def make_update(
+    args: Args, agent: Agent, optimizer: torch.optim.Optimizer, entropy_weight: torch.Tensor
+) -> Callable[..., torch.Tensor]:
     parameters = list(agent.parameters())
 
     def update(
@@ -213,7 +225,7 @@ def make_update(args: Args, agent: Agent, optimizer: torch.optim.Optimizer) -> C
         policy_loss = -torch.min(ratios * advantages, clipped * advantages).mean()
         value_loss = nn.functional.mse_loss(agent.value(hidden), returns)
         optimizer.zero_grad()
-        (policy_loss + args.value_weight * value_loss - args.entropy_weight * entropy).backward()
+        (policy_loss + args.value_weight * value_loss - entropy_weight * entropy).backward()
         nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
         optimizer.step()
         return torch.stack((policy_loss, value_loss, entropy)).detach()
@@ -240,8 +252,9 @@ def train(args: Args) -> Path:
     agent = Agent(inputs, envs.single_action_space, args.bfloat16 and fast_bfloat16(device)).to(device)
     optimizer = make_optimizer("adam", agent, args.learning_rate, 1e-5)
     act = Captured(agent)
-    update = Captured(make_update(args, agent, optimizer), optimizer)
-    scaler = RewardScaler(args.num_envs, args.gamma, args.extrinsic_weight)
+    entropy_weight = torch.zeros((), device=device)  # a CUDA graph would freeze a number
+    update = Captured(make_update(args, agent, optimizer, entropy_weight), optimizer)
+    scaler, success = RewardScaler(args.num_envs, args.gamma, args.extrinsic_weight), SuccessRate()
 
     def as_tensors(observations: Any, last_actions: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         images, rows = inputs(observations, last_actions)
@@ -253,6 +266,7 @@ def train(args: Args) -> Path:
 
     parts = {"network": agent, "optimizer": optimizer, "inputs": inputs, "rng": rng}
     parts |= {"scaler": scaler} if args.scale_rewards else {}
+    parts |= {} if args.patience is None else {"success": success}
     with closing(envs), Run(args, __file__, bonus, **parts) as run:
         starts = collector.reset(int(rng.integers(2**31)))
         tracker.begin(starts.envs, starts.features)
@@ -301,6 +315,8 @@ def train(args: Args) -> Path:
             returns = advantages + played.values
 
             # Learn.
+            success_rate = success(args.extrinsic_weight * played.rewards, played.ended)
+            entropy_weight.fill_(entropy_weight_at(args, run.step, success_rate))
             images, rows = (torch.cat(column) for column in zip(*states, strict=True))
             old_logs = agent.judge(as_batch(played.outputs), as_batch(played.actions))[0].detach()
             rollout = (images, rows, as_batch(played.actions), old_logs, as_batch(advantages), as_batch(returns))

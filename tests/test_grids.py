@@ -7,7 +7,7 @@ from gaex.agents import ppo_gaex
 import gaex
 from gaex.experiments.evaluate import evaluate
 from gaex.runs.checkpoints import load_checkpoint
-from gaex.training import Collector, PolicyInputs, RewardScaler, make_single, make_vector
+from gaex.training import Collector, PolicyInputs, RewardScaler, SuccessRate, make_single, make_vector
 from test_training import TINY_PPO, returns, train, weights
 from test_wiring import spy
 
@@ -99,6 +99,25 @@ def test_rewards_are_scaled_by_hand():
 def test_refusals(flags, words):
     with pytest.raises(ValueError, match=words):
         ppo_gaex.Args.parse(flags.split())
+
+
+def test_the_success_rate_follows_recent_episodes():
+    rate, ended = SuccessRate(), np.ones((10, 10), bool)
+    assert rate(np.zeros((10, 10)), ~ended) == 0
+    assert rate(np.resize([0.5, 0, 0, -1], (10, 10)), ended) == 0.25
+    assert [rate(np.zeros((10, 10)), ended) for _ in range(10)][-1] < 0.01
+    assert [rate(np.ones((100, 10)), ended) for _ in range(10)][-1] == 1
+
+
+@pytest.mark.parametrize(("flags", "later"), [("", 0.03), ("--extrinsic-weight 0", 0.08)])
+def test_the_entropy_weight_rises_when_rewards_stay_rare(tmp_path, monkeypatch, flags, later):
+    weights = []
+    monkeypatch.setattr(
+        ppo_gaex, "make_update", lambda *given: lambda *_: weights.append(given[-1].item()) or (0, 0, 0)
+    )
+    flags += " --minibatches 1 --entropy-weight 0.03 --patience 64 --total-timesteps 128"
+    train(ppo_gaex, tmp_path, f"{TINY_PPO} {flags}")
+    assert weights == pytest.approx([0.03, later]) and "success" in load_checkpoint(tmp_path)["parts"]
 
 
 @pytest.mark.parametrize("charged", [True, False])

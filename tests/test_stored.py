@@ -133,6 +133,7 @@ def test_a_grid_run_from_before_symbols_keeps_its_network_and_rewards(tmp_path):
     config = read_config(run)
     assert len(evaluate(run, 1)) == 1 and load_checkpoint(run)["step"] == 256
     assert not (config["symbols"] or config["scale_rewards"] or config["episodic"]) and config["epochs"] == 4
+    assert config["patience"] is None
 
 
 def test_the_fields_bonuses_pay_what_they_did():

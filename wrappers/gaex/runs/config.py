@@ -14,7 +14,7 @@ from gaex.envs.by_name import CHAIN, is_console
 from gaex.envs.grids import is_grid
 from gaex.runs.layout import CONFIG
 
-CONFIG_VERSION = 4
+CONFIG_VERSION = 5
 
 # These say how a run is carried out, not what it is, so a resume may change them.
 FREE = ("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every", "track")
@@ -86,6 +86,8 @@ def read_config(folder: str | Path) -> dict[str, Any]:
         config = _before_version_3(env_id) | _as_it_acted(config)
     if version < 4:
         config = _before_version_4(config) | config
+    if version < 5 and "gae_lambda" in config:
+        config = {"patience": None} | config
     return config
 
 

@@ -20,7 +20,7 @@ from gaex.training.inputs import FlatInputs, PolicyInputs
 from gaex.training.launching import launch
 from gaex.training.networks import NatureTrunk, Perceptrons
 from gaex.training.replay import Batch, Replay
-from gaex.training.rewards import RewardScaler
+from gaex.training.rewards import RewardScaler, SuccessRate
 from gaex.training.run import Run
 from gaex.training.screens import Frames, Screens
 from gaex.training.settings import GameArgs, GridArgs, ReplayArgs, RunArgs
@@ -71,6 +71,7 @@ __all__ = [
     "RunArgs",
     "Screens",
     "Starts",
+    "SuccessRate",
     "TileTrunk",
     "Within",
     "charge_deaths",

@@ -1,10 +1,11 @@
-"""Bringing a task's rewards and the bonus to a scale that a critic learns well."""
+"""Running statistics of a task's rewards."""
 
 import numpy as np
 
 from gaex._core.state import Stateful
 
 _FORGETTING = 0.05  # for each rollout
+_RECENT_EPISODES = 250
 
 
 class RewardScaler(Stateful):
@@ -32,3 +33,19 @@ class RewardScaler(Stateful):
         self.mean_square += (_FORGETTING if self.mean_square else 1.0) * (mean_square - self.mean_square)
         size = self.mean_square**0.5 or 1.0
         return rewards / size, bonuses / size
+
+
+class SuccessRate(Stateful):
+    """Positive rewards for each of the last few hundred episodes, up to 1."""
+
+    saved = ("rewards", "episodes")
+
+    def __init__(self) -> None:
+        self.rewards = self.episodes = 0.0
+
+    def __call__(self, rewards: np.ndarray, ended: np.ndarray) -> float:
+        """Takes in a rollout's [steps, envs] arrays, and returns the rate."""
+        kept = (1 - 1 / _RECENT_EPISODES) ** int(ended.sum())
+        self.rewards = kept * self.rewards + int((rewards > 0).sum())
+        self.episodes = kept * self.episodes + int(ended.sum())
+        return min(1.0, self.rewards / max(1.0, self.episodes))
