@@ -1,5 +1,7 @@
 """The one way in which the field's bonuses, and products of bonuses, are scaled."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import Space
 
@@ -44,6 +46,7 @@ class ScaledBonus(Bonus):
     saved: tuple[str, ...] = ("moments", "steps_seen")
     learns_first = False
     centred_on_recent_steps = True
+    _just_scored: tuple[Any, Any] = None, None  # codes and their signals, so that the scale need not compute them again
 
     def __init__(
         self, feature_dim: int, *, beta: float = BETA, seed: int = 0, action_space: Space | None = None
@@ -56,10 +59,11 @@ class ScaledBonus(Bonus):
         raise NotImplementedError
 
     def learn_codes(self, codes: np.ndarray) -> None:
-        sample = codes[-self.steps_seen % self.SAMPLE_EVERY :: self.SAMPLE_EVERY]
+        sampled = slice(-self.steps_seen % self.SAMPLE_EVERY, None, self.SAMPLE_EVERY)
         self.steps_seen += len(codes)
-        if len(sample):
-            self.moments.update(self.signal(sample))
+        scored, signals = self._just_scored
+        if len(codes[sampled]):
+            self.moments.update(signals[sampled] if scored is codes else self.signal(codes[sampled]))
 
     def _gain(self) -> float:
         deviation = self.moments.deviation
@@ -70,7 +74,9 @@ class ScaledBonus(Bonus):
         return np.minimum(np.maximum(scores, -self.LIMIT), self.LIMIT)
 
     def novelty(self, codes: np.ndarray) -> np.ndarray:
-        return self.standard_scores(self.signal(codes))
+        signals = self.signal(codes)
+        self._just_scored = codes, signals
+        return self.standard_scores(signals)
 
     @property
     def centre(self) -> float:
