@@ -51,7 +51,7 @@ def test_the_papers_statistic_is_the_best_mean_and_not_the_mean_best(tmp_path):
     fake_run(tmp_path / "a", np.repeat([9, 1, 0, 2], 100), seed=1)
     fake_run(tmp_path / "b", np.repeat([0, 1, 10, 4, 50], 100), tail="501,7", seed=2)
     (group,) = group_runs(find_runs([tmp_path, tmp_path / "a"]))
-    assert summary_row(group) == ("Game", "gaex", "2 (unfinished)", "400", "3 [2, 4]", "5", "2 4")
+    assert summary_row(group) == ("Game", "gaex", "2 (unfinished)", "400", "3", "5", "2 4")
 
 
 def test_groups_are_named_by_what_sets_them_apart(tmp_path):

@@ -177,7 +177,7 @@ def test_a_report_counts_each_real_seed_once_and_does_not_mix_lengths(tmp_path):
     add("u stopped", np.zeros(20), 4, finished=False)
     add("v no episodes", [], 5)
     full, trial, stopped, empty = sorted(table(tmp_path), key=lambda row: (row[2] != "3", row[3] == "-", row[1]))
-    assert full[2:] == expected[2:] and expected[2:5] == ("3", "200", "2 [1, 3]")
+    assert full[2:] == expected[2:] and expected[2:] == ("3", "200", "2", "2", "1 2 3")
     assert (trial[1:3], stopped[2], empty[4]) == (
         ("gaex, total_timesteps=20", "1"),
         "1 (unfinished)",

@@ -48,12 +48,13 @@ def evaluate(
         max_steps: cut a game after this many steps (None: 10,000 if the environment has no limit of its own).
     """
     from gaex.experiments.evaluate import evaluate
-    from gaex.experiments.intervals import mean_with_interval
+    from gaex.experiments.intervals import FEWEST_SAMPLES, mean_with_interval
 
     names = (run / f"evaluation-{number}.mp4" for number in range(1, sys.maxsize))
     film = next(name for name in names if not name.exists()) if video else None
     scores = evaluate(run, episodes, seed, epsilon, film, script, max_steps)
-    about = f"Mean score over {episodes} games, with its 95% interval" if episodes > 1 else "Score"
+    about = f"Mean score over {episodes} games" if episodes > 1 else "Score"
+    about += ", with its 95% interval" if episodes >= FEWEST_SAMPLES else ""
     print(f"{about}: {mean_with_interval(scores)}")
     if film:
         print(f"Film: {film}")
@@ -64,7 +65,7 @@ def report(runs: list[Path], /, out: Path | None = None) -> None:
 
     Args:
         runs: run folders, or folders that hold runs.
-        out: the folder for the pictures and the page (None: report, inside the first of RUNS).
+        out: the folder for the page, tables and figures (None: report, inside the first of RUNS).
     """
     from gaex.experiments.report import report
 

@@ -20,6 +20,8 @@ POSITION_IN_RAM = {
     "venture": (90, 85, 26),
 }
 _Y_POINTS_UP = ("hero", "montezuma_revenge")
+# The column and row of the player's middle at x = y = 0, and the rows in a unit of y. Private Eye's y is no row.
+PLACE_ON_SCREEN = {"hero": (3, -108, 1), "montezuma_revenge": (4, 62, 1), "venture": (0, 25, 2)}
 CELL_SIDE = 8
 _MULTIPLAYER = ("combat", "joust", "maze_craze", "warlords")  # loading one ends the process
 

@@ -20,8 +20,8 @@ from gaex.bonuses.registry import find_bonus, standard_bonus
 from gaex.envs.atari import POSITION_IN_RAM
 from gaex.envs.by_name import standard_name
 from gaex.envs.chain import ChainMDP
-from gaex.experiments.figures import room_maps
-from gaex.experiments.report import text_table
+from gaex.experiments.formats import text_table
+from gaex.experiments.maps import room_maps
 from gaex.training import GameArgs, make_single
 from gaex.training.coverage import cell_keys
 from gaex.wrappers.features import reader_of
@@ -183,6 +183,6 @@ def measure(
             maps[label] = bonus_map(scores, play.cells[late])
         if pictures:
             pictures.mkdir(parents=True, exist_ok=True)
-            figure = room_maps(maps, f"{env_id}, after {marks[-1]:,} steps", "percentile", logarithmic=False)
+            figure = room_maps(maps, f"{env_id}, after {marks[-1]:,} steps", "percentile", {}, logarithmic=False)
             figure.savefig(pictures / f"{re.sub(r'[^A-Za-z0-9]', '-', env_id)}.png", dpi=80)
     return text_table(rows)

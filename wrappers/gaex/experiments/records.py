@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from gaex._core.checks import InputError
-from gaex.envs.by_name import CHAIN
-from gaex.runs.config import FREE, read_config
-from gaex.runs.layout import CONFIG, COVERAGE, COVERAGE_COLUMNS, EPISODE_COLUMNS, EPISODES, FINISHED
-from gaex.runs.tables import numbers, read_table
+from gaex._core.machine import usable_cores
+from gaex.experiments.names import method_names, settings_of, task_name
+from gaex.runs.config import read_config
+from gaex.runs.layout import CONFIG, COVERAGE, COVERAGE_COLUMNS, EPISODES, FINISHED
+from gaex.runs.tables import read_numbers
 
 WINDOW = 100  # a score is the mean of up to this many of the latest episodes
 POINTS = 200
+_OF_GAMES = ("return", "furthest", "stages")
+_COUNTS = ("cells", "rooms")
+_SAMPLED = ("bonus_mean", "bonus_std")  # measured now and then, and repeated in the rows between
+MEASURES = (*_OF_GAMES, *_COUNTS, *_SAMPLED)
 
 
 @dataclass(frozen=True)
@@ -26,11 +32,13 @@ class Record:
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
-        config, table = read_config(folder), read_table(folder / EPISODES, EPISODE_COLUMNS, ("step", "return"))
-        columns = {name: numbers(table[name]).to_numpy() for name in EPISODE_COLUMNS if name in table}
+        config = read_config(folder)
+        columns = read_numbers(folder / EPISODES, ("step", "cut", *MEASURES), ("step", "return"))
         # Games that end on one step are ordered by their scores, so that the order of the file cannot matter.
-        order = np.lexsort((columns["return"], columns["step"]))
-        return cls(folder, config, {name: column[order] for name, column in columns.items()})
+        # As complex numbers, the pairs sort in one quick pass when they are nearly in order.
+        order = np.argsort(columns["step"] + 1j * np.nan_to_num(columns["return"]), kind="stable")
+        filled = [name for name in columns if name in ("step", "return") or np.isfinite(columns[name]).any()]
+        return cls(folder, config, {name: columns[name][order] for name in filled})
 
     @property
     def last_step(self) -> float:
@@ -44,26 +52,40 @@ class Record:
     def has(self, name: str) -> bool:
         return bool(np.isfinite(self.columns.get(name, [])).any())
 
+    def _known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        steps, values = self.columns["step"], self.columns[name]
+        known = np.isfinite(values)
+        return (steps, values) if known.all() else (steps[known], values[known])
+
     def running_mean(self, name: str, steps: np.ndarray, window: int = WINDOW) -> np.ndarray:
         """The mean of the latest episodes at each of `steps`, and NaN before the first."""
-        known = np.isfinite(self.columns[name])
-        totals = np.concatenate(([0], self.columns[name][known].cumsum()))
-        ends = np.searchsorted(self.columns["step"][known], steps, side="right")
-        starts = np.maximum(ends - window, 0)
-        return np.where(ends > 0, (totals[ends] - totals[starts]) / np.maximum(ends - starts, 1), np.nan)
+        logged_at, values = self._known(name)
+        ends = np.searchsorted(logged_at, steps, side="right")
+        return np.array([values[max(0, end - window) : end].mean() if end else np.nan for end in ends])
+
+    def curve(self, name: str, steps: np.ndarray) -> np.ndarray:
+        """One of `MEASURES` at each of `steps`."""
+        if name not in _SAMPLED:
+            return self.running_mean(name, steps, 1 if name in _COUNTS else WINDOW)
+        logged_at, values = self._known(name)
+        fresh = np.flatnonzero(np.diff(values, prepend=np.nan))
+        shares = np.array_split(fresh, min(len(fresh), POINTS // 4))  # single batches are noisy
+        places, means = np.array([(logged_at[share].mean(), values[share].mean()) for share in shares]).T
+        return np.where(steps >= logged_at[0], np.interp(steps, places, means), np.nan)
 
     def coverage(self) -> np.ndarray:
         """Rows of room, x, y and visits."""
-        table = read_table(self.folder / COVERAGE, COVERAGE_COLUMNS, COVERAGE_COLUMNS)
-        return np.column_stack([numbers(table[name]) for name in COVERAGE_COLUMNS]).astype(np.int64)
+        columns = read_numbers(self.folder / COVERAGE, COVERAGE_COLUMNS, COVERAGE_COLUMNS)
+        return np.column_stack(list(columns.values())).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Group:
-    """The seeds of one setting on one task."""
+    """The seeds of one method on one task."""
 
     task: str
-    label: str
+    method: str  # the bonus, and the settings that set it apart; the same on every task
+    label: str  # that, and its length where the task has several
     records: list[Record]
 
     @property
@@ -74,14 +96,25 @@ class Group:
     def title(self) -> str:
         return self.label if self.finished else f"{self.label}, unfinished"
 
-    def curves(self, name: str, window: int = WINDOW) -> tuple[np.ndarray, np.ndarray]:
-        """Steps [T], and each seed's running mean there [seeds, T], over the steps that all seeds cover."""
-        records = [record for record in self.records if record.has(name)]
+    @property
+    def last_step(self) -> float:
+        """The last that all seeds have reached."""
+        return min(record.last_step for record in self.records)
+
+    def having(self, name: str) -> list[Record]:
+        return [record for record in self.records if record.has(name)]
+
+    def seeds(self, name: str) -> list[int]:
+        """Of the rows of `curves`."""
+        return [record.config.get("seed", place) for place, record in enumerate(self.having(name))]
+
+    def curves(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Steps [T], and a measure of each seed that has it [seeds, T], over the steps that all of them cover."""
+        records = self.having(name)
         if not records:
             return np.zeros(0), np.zeros((0, 0))
-        last = min(record.last_step for record in records)
-        steps = np.linspace(0, last, POINTS + 1)[1:]
-        values = np.stack([record.running_mean(name, steps, window) for record in records])
+        steps = np.linspace(0, min(record.last_step for record in records), POINTS + 1)[1:]
+        values = np.stack([record.curve(name, steps) for record in records])
         covered = np.isfinite(values).all(axis=0)
         return steps[covered], values[:, covered]
 
@@ -94,13 +127,8 @@ def find_runs(paths: Iterable[Path]) -> list[Record]:
         if not found:
             raise InputError(f"There is no run in {path}: no folder there has {CONFIG} and {EPISODES}")
         folders |= {folder.resolve(): folder for folder in found}
-    return [Record.read(folder) for folder in folders.values()]
-
-
-def _task(config: dict[str, Any]) -> str:
-    if config["env_id"] != CHAIN:
-        return config["env_id"]
-    return f"{'Shuffled chain' if config['shuffle_actions'] else 'Chain'}, N={config['chain_length']}"
+    with ThreadPoolExecutor(usable_cores()) as threads:  # pandas parses without the GIL
+        return list(threads.map(Record.read, folders.values()))
 
 
 def _furthest_of_each(records: Iterable[Record], setting: str) -> list[Record]:
@@ -114,36 +142,21 @@ def _furthest_of_each(records: Iterable[Record], setting: str) -> list[Record]:
     return list(furthest.values())
 
 
-def _settings(record: Record) -> dict[str, Any]:
-    ignored = {"format", "id", "seed", "env_id", "chain_length", "shuffle_actions", *FREE} - {"total_timesteps"}
-    return {name: value for name, value in record.config.items() if name not in ignored}
-
-
 def group_runs(records: Iterable[Record]) -> list[Group]:
-    """Groups the seeds that have the same settings and length, with the unfinished ones apart.
+    """Groups the seeds that have the same settings and length, task by task, with the unfinished ones apart.
 
-    A copy of a run, a second run of a seed, and a run in which no game has ended do not count as seeds. Each label
-    names the bonus, and the settings that set its group apart from the others on its task.
+    A copy of a run, a second run of a seed, and a run in which no game has ended do not count as seeds.
     """
-    tasks: dict[str, dict[tuple[str, bool, bool], list[Record]]] = {}
+    tasks: dict[str, dict[tuple, list[Record]]] = {}
+    lengths: dict[str, set] = {}
     for record in _furthest_of_each(records, "id"):
-        kind = json.dumps(_settings(record), sort_keys=True), record.finished, record.has("return")
-        tasks.setdefault(_task(record.config), {}).setdefault(kind, []).append(record)
+        task, length = task_name(record.config), record.config.get("total_timesteps")
+        kind = json.dumps(settings_of(record.config), sort_keys=True), length, record.finished, record.has("return")
+        tasks.setdefault(task, {}).setdefault(kind, []).append(record)
+        lengths.setdefault(task, set()).add(length)
+    kinds = [(task, members) for task, by_kind in tasks.items() for members in by_kind.values()]
     groups = []
-    for task, by_kind in tasks.items():
-        everyone = [_settings(members[0]) for members in by_kind.values()]
-        for settings, members in zip(everyone, by_kind.values(), strict=True):
-            groups.append(Group(task, _label(settings, everyone), _furthest_of_each(members, "seed")))
+    for (task, members), method in zip(kinds, method_names([members[0].config for _, members in kinds]), strict=True):
+        length = f", total_timesteps={members[0].config.get('total_timesteps')}" if len(lengths[task]) > 1 else ""
+        groups.append(Group(task, method, method + length, _furthest_of_each(members, "seed")))
     return groups
-
-
-def _label(settings: dict[str, Any], everyone: list[dict[str, Any]]) -> str:
-    parts, alike = [str(settings["bonus"])], everyone
-    # A script or preset explains many other differences, so only those left within it are named.
-    for name in ("script", "preset"):
-        if name in settings and any(other.get(name) != settings[name] for other in alike):
-            parts.append(str(settings[name]))
-        alike = [other for other in alike if other.get(name) == settings.get(name)]
-    varying = [name for name, value in settings.items() if any(other.get(name) != value for other in alike)]
-    parts += [f"{name}={settings[name]}" for name in varying if name != "bonus" and settings[name] not in (None, [])]
-    return ", ".join(parts)

@@ -46,6 +46,9 @@ class Film:
         draw.text((left, top - 24), f"{high:.3g}", "grey", self._font)
         draw.text((left, bottom + 6), f"{low:.3g}      the last {HISTORY} steps", "grey", self._font)
         draw.rectangle((left, top, right, bottom), outline="lightgrey")
+        zero = float(np.interp(0, (low, high), (bottom, top)))
+        draw.line((left, zero, right, zero), "grey")
+        draw.text((left - 4, zero), "0", "grey", self._font, anchor="rm")
         xs = np.linspace(left, right, HISTORY)[-len(self._bonuses) :]
         ys = np.interp(self._bonuses, (low, high), (bottom, top))
         draw.line(list(zip(xs.tolist(), ys.tolist(), strict=True)), "crimson", 2)

@@ -4,6 +4,7 @@ CONFIG = "config.json"
 EPISODES = "episodes.csv"
 UNDONE = "episodes-undone.csv"
 COVERAGE = "coverage.csv"
+ROOMS = "rooms"  # a folder, with a screen of each
 CHECKPOINT = "checkpoint.gaex"
 FINISHED = "finished"
 LOCK = "lock"

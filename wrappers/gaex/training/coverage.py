@@ -6,14 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from gaex._core.storage import replacing
-from gaex.runs.layout import COVERAGE, COVERAGE_COLUMNS
+from gaex.runs.layout import COVERAGE, COVERAGE_COLUMNS, ROOMS
 
 
 def cell_keys(cells: np.ndarray) -> np.ndarray:
     """One number for each (room, x, y) row, which sorts far faster than the rows do."""
     return cells @ np.array((2**40, 2**20, 1))
+
+
+def keep_screen(folder: Path, room: int, screen: np.ndarray) -> None:
+    """A report draws the room's visits over it."""
+    (folder / ROOMS).mkdir(exist_ok=True)
+    with replacing(folder / ROOMS / f"{room}.png") as file:
+        Image.fromarray(screen).save(file, "png")
 
 
 class Coverage:

@@ -27,7 +27,7 @@ from gaex.runs.checkpoints import load_checkpoint
 from gaex.runs.config import CONFIG_VERSION, conflicts, read_config
 from gaex.runs.layout import CHECKPOINT, CONFIG, FINISHED, LOCK
 from gaex.training.collector import Outcome
-from gaex.training.coverage import Coverage
+from gaex.training.coverage import Coverage, keep_screen
 from gaex.training.logs import Logs
 from gaex.training.settings import RunArgs
 from gaex.wrappers.vector.steps import arrived
@@ -246,6 +246,8 @@ class Run:
         self.advance(repeat * len(ended))
         if "cell" in info:
             self.coverage.add(arrived(info, "cell", ended)[info["_cell"]])
+        if "room_screen" in info:
+            keep_screen(self.folder, info["cell"][0, 0], info["room_screen"][0])
         final = info.get("final_info", {})
         for env in np.flatnonzero(final.get("_episode", ())):
             game = final["episode"]

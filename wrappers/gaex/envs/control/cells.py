@@ -6,6 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+CELLS_IN_A_SQUARE = 4  # along each side of a maze's square
+
 
 def cell_at(right: float, down: float, side: float) -> np.ndarray:
     """(room, x, y) from the distances to the map's left and top edges. A place beyond those lies on them."""
@@ -17,7 +19,7 @@ def is_maze(env_id: str) -> bool:
 
 
 class MazeCells(gym.Wrapper):
-    """Reports the place in a maze of Gymnasium-Robotics as `info["cell"]`, with 4×4 cells to each of its squares."""
+    """Reports the place in a maze of Gymnasium-Robotics as `info["cell"]`."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -29,4 +31,4 @@ class MazeCells(gym.Wrapper):
 
     def _cell(self, observation: dict[str, Any]) -> np.ndarray:
         maze, (x, y) = self.get_wrapper_attr("maze"), observation["achieved_goal"]
-        return cell_at(x + maze.x_map_center, maze.y_map_center - y, maze.maze_size_scaling / 4)
+        return cell_at(x + maze.x_map_center, maze.y_map_center - y, maze.maze_size_scaling / CELLS_IN_A_SQUARE)

@@ -1,6 +1,6 @@
 """Many Atari games, on ale-py's native threads."""
 
-from collections import deque
+from collections import Counter, deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,10 +84,16 @@ class _NativeGames:
 
 
 class _WatchedGames:
-    """Adds "cell" for the first game. ale-py's vector shows no RAM, so that game is played outside it."""
+    """Adds "cell" for the first game. ale-py's vector shows no RAM, so that game is played outside it.
+
+    Once for each room, it also adds "room_screen".
+    """
+
+    SETTLED = 10  # steps in a room, by which it has been drawn whole
 
     def __init__(self, first: atari.AtariGame, count: int, threads: int, **rules: Any) -> None:
         self._first, self._count = first, count
+        self._steps_in: Counter[int] = Counter()
         self._others = _NativeGames(first, count - 1, threads, **rules) if count > 1 else None
 
     def _view(self, frame: np.ndarray, info: dict[str, Any], others: View) -> View:
@@ -96,6 +102,11 @@ class _WatchedGames:
         view |= {key: np.concatenate((view[key], rows), dtype=rows.dtype) for key, rows in others.items()}
         view["cell"] = np.zeros((self._count, 3), int)
         view["cell"][0] = info["cell"]
+        room = int(info["cell"][0])
+        self._steps_in[room] += 1
+        if self._steps_in[room] == self.SETTLED:
+            view["room_screen"] = np.full(self._count, None, object)
+            view["room_screen"][0] = self._first.ale.getScreenRGB()
         return view
 
     def reset(self, seeds: np.ndarray) -> View:
@@ -208,8 +219,8 @@ class AtariGames(Emulators):
 
 def _with_masks(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
     masks = {f"_{key}": mask for key in info}
-    if "cell" in info:
-        masks["_cell"] = mask & (np.arange(len(mask)) == 0)  # only the first game is watched
+    for key in info.keys() & {"cell", "room_screen"}:
+        masks[f"_{key}"] = mask & (np.arange(len(mask)) == 0)  # only the first game is watched
     return info | masks
 
 
@@ -233,7 +244,8 @@ def make_atari(
 
     Args:
         screen: add the RGB screens as `info["screen"]`. This emulates each game twice.
-        cells: report the first game's room and position as `info["cell"]`, where its RAM map is known.
+        cells: report the first game's room and position as `info["cell"]`, where its RAM map is known, and
+            once for each room, its screen as `info["room_screen"]`.
         threads: emulator threads. By default there is one for each core that the process may use.
     """
     rules = {"sticky_actions": sticky_actions, "noop_max": noop_max, "max_frames": max_frames, "frame_skip": frame_skip}
