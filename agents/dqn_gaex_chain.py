@@ -59,7 +59,7 @@ class Args(ReplayArgs):
     total_timesteps: CountOrZero = 0
     """agent steps to train for (0: on the chain, until 1,000 updates after ε reaches 0; elsewhere 200,000)"""
     device: str = "cpu"
-    """auto, cpu, cuda or cuda:N; batches this small are done sooner than they reach a GPU"""
+    """auto, cpu, cuda, cuda:N or mps; batches this small are done sooner than they reach a GPU"""
     threads: Annotated[int, Within(1, 1024)] | None = 1
     """CPU threads for torch"""
     num_envs: EnvCount = 1

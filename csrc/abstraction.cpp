@@ -57,7 +57,7 @@ __attribute__((target("avx512f,avx512bw"))) void sum_lines_avx512(const uint8_t*
 #endif
 
 // Writes the sums of the rows and then of the columns.
-void sum_lines([[maybe_unused]] int lanes, const uint8_t* frame, Size height, Size width, int32_t* sums) {
+GAEX_INLINE void sum_lines([[maybe_unused]] int lanes, const uint8_t* frame, Size height, Size width, int32_t* sums) {
     int32_t* __restrict rows = sums;
     int32_t* __restrict columns = sums + height;
 #if defined(__x86_64__)
@@ -131,7 +131,7 @@ class Abstraction {
     }
 
   private:
-    void abstract(int lanes, const uint8_t* stack, Size depth, int32_t* sums, float* line, float* features) const {
+    GAEX_INLINE void abstract(int lanes, const uint8_t* stack, Size depth, int32_t* sums, float* line, float* features) const {
         const Size lines = height_ + width_;
         int32_t *older = sums, *newer = sums + lines;
         std::fill_n(line, lines, 0.0f);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common.h"
+#include "simd.h"
 
 namespace gaex {
 
@@ -31,7 +32,7 @@ struct AreaFilter {
     Size outputs() const { return static_cast<Size>(first.size()); }
 
     template <class Pixel>
-    void apply(const Pixel* input, float* output) const {
+    GAEX_INLINE void apply(const Pixel* input, float* output) const {
         // A fixed count lets the compiler unroll the cases that Atari and Mario meet.
         if (taps == 2) return apply_taps(input, output, std::integral_constant<Size, 2>{});
         if (taps == 3) return apply_taps(input, output, std::integral_constant<Size, 3>{});
@@ -41,7 +42,7 @@ struct AreaFilter {
 
     // The first `width` values of output row i, in a resize along the rows of an image.
     template <class Pixel>
-    void blend_rows(Size i, const Pixel* image, Size stride, Size width, float* __restrict output) const {
+    GAEX_INLINE void blend_rows(Size i, const Pixel* image, Size stride, Size width, float* __restrict output) const {
         std::fill_n(output, width, 0.0f);
         for (Size t = 0; t < taps; ++t) {
             const Pixel* __restrict row = image + (first[i] + t) * stride;
@@ -52,7 +53,7 @@ struct AreaFilter {
 
   private:
     template <class Pixel, class Count>
-    void apply_taps(const Pixel* input, float* __restrict output, Count count) const {
+    GAEX_INLINE void apply_taps(const Pixel* input, float* __restrict output, Count count) const {
         for (Size i = 0; i < outputs(); ++i) {
             float sum = 0;
             for (Size t = 0; t < count; ++t) sum += weights[i * count + t] * input[first[i] + t];

@@ -51,7 +51,7 @@ uint64_t mix(uint64_t value) {
 }
 
 // A key that depends on every byte of a row. It is a sum over words, so that a vector can take several at once.
-inline uint64_t key_of(const uint8_t* row, Size width) {
+GAEX_INLINE uint64_t key_of(const uint8_t* row, Size width) {
     const auto term = [](uint64_t word, Size place) { return mix(word + mix((place + 1) * 0x9e3779b97f4a7c15u)); };
     const Size words = width / 8;
     uint64_t key = 0, rest = 0;

@@ -45,13 +45,13 @@ class Episodic {
         Array<Number> codes({envs.size(), features_ + 1});
         std::vector<float> scaled(features_);
         vectorized([&, all_rings = rings.mutable_data(), all_rows = rows.mutable_data(), sums = changes.mutable_data(),
-                    code = codes.mutable_data()](auto) {
+                    code = codes.mutable_data()](auto lanes) {
             for (Size n = 0; n < envs.size(); ++n) {
                 const Episode now = episode(all_rings, all_rows, envs.data()[n]);
                 const Number* state = states.data() + n * features_;
                 if (learns && now.origin[features_]) count_changes(now, state, sums);
                 std::copy_n(state, features_, code + n * (features_ + 1));
-                code[n * (features_ + 1) + features_] = factor(now, state, projection.data(), scaled.data());
+                code[n * (features_ + 1) + features_] = factor(lanes, now, state, projection.data(), scaled.data());
                 advance(now, state);
                 if (ring_.full(now.ring)) start(now, state, sums);
             }
@@ -78,7 +78,7 @@ class Episodic {
 
     // The scale stays fixed for the episode, or a state would drift away from its own stored point.
     template <class Number>
-    void start(const Episode& now, const Number* state, const double* sums) const {
+    GAEX_INLINE void start(const Episode& now, const Number* state, const double* sums) const {
         const double steps = std::max(sums[2 * features_], 1.0);
         double typical_step = 0;
         for (Size i = 0; i < features_; ++i) {
@@ -99,7 +99,7 @@ class Episodic {
 
     // `sums` holds each feature's squared changes over one step, those over two, and then the count of steps.
     template <class Number>
-    void count_changes(const Episode& now, const Number* state, double* __restrict sums) const {
+    GAEX_INLINE void count_changes(const Episode& now, const Number* state, double* __restrict sums) const {
         double& steps = sums[2 * features_];
         const double share = kOutlier / std::max(steps, 1.0), still = kStill * steps;
         for (Size i = 0; i < features_; ++i) {
@@ -112,13 +112,14 @@ class Episodic {
             for (Size i = 0; i <= 2 * features_; ++i) sums[i] /= 2;
     }
 
-    template <class Number>
-    float factor(const Episode& now, const Number* state, const float* projection, float* __restrict scaled) const {
+    template <int Width, class Number>
+    GAEX_INLINE float factor(Lanes<Width> lanes, const Episode& now, const Number* state, const float* projection,
+                             float* __restrict scaled) const {
         for (Size i = 0; i < features_; ++i) scaled[i] = static_cast<float>((state[i] - now.origin[i]) * now.scale[i]);
         float projected[kPadding], square;
         if (features_ > kPadding) multiply({scaled, features_, 1}, projection, projected, 1, features_, kPadding);
         const float* point = features_ > kPadding ? projected : scaled;
-        ring_.nearest(now.ring, point, &square, 1);
+        ring_.nearest(lanes, now.ring, point, &square, 1);
         if (square > kSame) ring_.add(now.ring, point);
         return std::min(square, 1.0f);
     }

@@ -7,14 +7,9 @@
 namespace gaex {
 namespace {
 
-template <int Width>
-struct FloatVector {
-    typedef float Type __attribute__((vector_size(Width * sizeof(float))));
-};
-
 // A block of Rows x (Vectors * Width) outputs, held in registers.
 template <int Width, int Rows, int Vectors>
-inline void multiply_tile(Strided left, const float* right, float* product, Size inner, Size columns) {
+GAEX_INLINE void multiply_tile(Strided left, const float* right, float* product, Size inner, Size columns) {
     using Vector = typename FloatVector<Width>::Type;
     Vector sums[Rows][Vectors] = {};
     for (Size k = 0; k < inner; ++k) {
@@ -37,14 +32,14 @@ inline void multiply_tile(Strided left, const float* right, float* product, Size
 
 // Covers the columns from `column` on, with the widest tiles that fit.
 template <int Width, int Rows, int Vectors>
-inline void multiply_rows(Strided left, const float* right, float* product, Size inner, Size columns, Size column = 0) {
+GAEX_INLINE void multiply_rows(Strided left, const float* right, float* product, Size inner, Size columns, Size column = 0) {
     for (; column + Vectors * Width <= columns; column += Vectors * Width)
         multiply_tile<Width, Rows, Vectors>(left, right + column, product + column, inner, columns);
     if constexpr (Vectors > 1) multiply_rows<Width, Rows, Vectors - 1>(left, right, product, inner, columns, column);
 }
 
 template <int Width>
-inline void multiply_all(Strided left, const float* right, float* product, Size rows, Size inner, Size columns) {
+GAEX_INLINE void multiply_all(Strided left, const float* right, float* product, Size rows, Size inner, Size columns) {
     // NumPy's arrays straddle cache lines, so loading a vector is dear. A tall tile uses each one many times.
     constexpr int kRows = Width == 16 ? 8 : 4;  // AVX-512 has 32 registers, the others 16
     Size row = 0;

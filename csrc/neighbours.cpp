@@ -29,9 +29,9 @@ Array<float> nearest(const Array<float>& rings, const Array<int64_t>& envs, cons
     float* least = result.mutable_data();
     {
         ReleaseGil release(envs.size() * ring.size());
-        vectorized([=, all = rings.data(), env = envs.data(), point = points.data(), rows = envs.size()](auto) {
+        vectorized([=, all = rings.data(), env = envs.data(), point = points.data(), rows = envs.size()](auto lanes) {
             for (Size n = 0; n < rows; ++n)
-                ring.nearest(all + env[n] * ring.size(), point + n * ring.width(), least + n * count, count);
+                ring.nearest(lanes, all + env[n] * ring.size(), point + n * ring.width(), least + n * count, count);
         });
     }
     return result;

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "common.h"
+#include "simd.h"
 
 namespace gaex {
 
@@ -33,22 +35,19 @@ class Ring {
     }
 
     // The `count` least squared distances, in rising order, and infinity where the ring has too few points.
-    void nearest(const float* ring, const float* point, float* least, Size count) const {
+    template <int Width>
+    GAEX_INLINE void nearest(Lanes<Width>, const float* ring, const float* point, float* least, Size count) const {
         std::fill_n(least, count, HUGE_VALF);
         const float* block = ring + kBlock;
         for (Size left = filled(ring); left > 0; left -= kBlock, block += kBlock * width_) {
-            float sums[4][kBlock] = {}, squares[kBlock];  // apart, so that each addition need not wait for the last
-            Size i = 0;
-            for (; i + 4 <= width_; i += 4)
-#pragma GCC unroll 4
-                for (Size part = 0; part < 4; ++part) add_squared_gaps(block + (i + part) * kBlock, point[i + part], sums[part]);
-            for (; i < width_; ++i) add_squared_gaps(block + i * kBlock, point[i], sums[0]);
-#pragma GCC unroll 1
-            for (Size lane = 0; lane < kBlock; ++lane) squares[lane] = (sums[0][lane] + sums[1][lane]) + (sums[2][lane] + sums[3][lane]);
+            float squares[kBlock];
+            for (Size lane = 0; lane < kBlock; lane += Width) squared_distances<Width>(block + lane, point, squares + lane);
             int closer = 0;
 #pragma GCC unroll 1
             for (Size lane = 0; lane < kBlock; ++lane) closer |= squares[lane] < least[count - 1];
-            for (Size lane = 0; closer && lane < std::min(left, kBlock); ++lane) insert(squares[lane], least, count);
+            if (!closer) continue;
+#pragma GCC unroll 1
+            for (Size lane = 0; lane < std::min(left, kBlock); ++lane) insert(squares[lane], least, count);
         }
     }
 
@@ -69,14 +68,27 @@ class Ring {
         return stored > 0 ? static_cast<Size>(std::min(stored, static_cast<float>(most))) : 0;
     }
 
-    static void add_squared_gaps(const float* __restrict coordinates, float own, float* __restrict sums) {
-#pragma GCC unroll 1
-        for (Size lane = 0; lane < kBlock; ++lane) sums[lane] += (coordinates[lane] - own) * (coordinates[lane] - own);
+    // From `point` to `Width` neighbouring points of a block.
+    template <int Width>
+    GAEX_INLINE void squared_distances(const float* coordinates, const float* point, float* squares) const {
+        using Vector = typename FloatVector<Width>::Type;
+        Vector sums[4] = {}, gaps;  // apart, so that each addition need not wait for the last
+        const auto add = [&](Size i, Vector& sum) __attribute__((always_inline)) {
+            std::memcpy(&gaps, coordinates + i * kBlock, sizeof gaps);
+            gaps -= point[i];
+            sum += gaps * gaps;
+        };
+        Size i = 0;
+        for (; i + 4 <= width_; i += 4) add(i, sums[0]), add(i + 1, sums[1]), add(i + 2, sums[2]), add(i + 3, sums[3]);
+        for (; i < width_; ++i) add(i, sums[0]);
+        const Vector total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        std::memcpy(squares, &total, sizeof total);
     }
 
     static void insert(float square, float* least, Size count) {
         if (!(square < least[count - 1])) return;
         Size at = count - 1;
+#pragma GCC unroll 1
         for (; at > 0 && least[at - 1] > square; --at) least[at] = least[at - 1];
         least[at] = square;
     }

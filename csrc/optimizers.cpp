@@ -17,7 +17,11 @@ void for_each_parameter(Array<float>& parameters, const Array<float>& gradient, 
     ReleaseGil release(count);
     vectorized([=, slopes = gradient.data()](auto) {
         const Update local = update;
-        for (Size i = 0; i < count; ++i) local(values[i], slopes[i], means[i], squares[i]);
+        for (Size i = 0; i < count; ++i) {
+            float value = values[i], first = means[i], second = squares[i];  // or each store would force a reload
+            local(value, slopes[i], first, second);
+            values[i] = value, means[i] = first, squares[i] = second;
+        }
     });
 }
 

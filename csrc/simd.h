@@ -7,10 +7,25 @@
 #include <xmmintrin.h>
 #endif
 
+// For whatever a vectorized kernel calls. Clang's flatten goes only one call deep, and would leave the rest without AVX.
+#define GAEX_INLINE inline __attribute__((always_inline))
+
+// For a loop whose turns share nothing. Clang would check that, and unroll it so far that short rows miss the vectors.
+#if defined(__clang__)
+#define GAEX_INDEPENDENT _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
+#else
+#define GAEX_INDEPENDENT
+#endif
+
 namespace gaex {
 
 template <int Count>
 using Lanes = std::integral_constant<int, Count>;
+
+template <int Width>
+struct FloatVector {
+    typedef float Type __attribute__((vector_size(Width * sizeof(float))));
+};
 
 // Tests lower this to reach the code that older processors run.
 inline int lane_limit = 16;

@@ -17,10 +17,11 @@ Array<float> standardize(const Array<Number>& rows, const Array<Number>& shift, 
     Array<float> result({rows.shape(0), shift.size()});
     vectorized([input = rows.data(), output = result.mutable_data(), shifts = shift.data(), scales = scale.data(),
                 count = rows.shape(0), stride = rows.shape(1), width = shift.size(), limit](auto) {
+        const float most = limit;
         for (Size row = 0; row < count; ++row)
-            for (Size i = 0; i < width; ++i) {
+            GAEX_INDEPENDENT for (Size i = 0; i < width; ++i) {
                 const float offset = static_cast<float>(input[row * stride + i] - shifts[i]);
-                output[row * width + i] = std::min(std::max(offset * scales[i], -limit), limit);
+                output[row * width + i] = std::min(std::max(offset * scales[i], -most), most);
             }
     });
     return result;

@@ -1,5 +1,7 @@
 """Random network distillation on pixels."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -9,6 +11,8 @@ from gaex.bonuses.parts.convolutional import as_images, convolutions, pick_devic
 from gaex.bonuses.parts.scaling import PseudoCount, Standardizer
 from gaex.bonuses.parts.trained import TrainedBonus, lifelong_memory, squared_norms
 from gaex.features.images import from_pixels, to_pixels
+
+_SIZE_STEP = 512
 
 
 class PixelRND(TrainedBonus):
@@ -20,7 +24,6 @@ class PixelRND(TrainedBonus):
 
     saved = (*TrainedBonus.saved, "standardize", "target", "predictor", "optimizer", "pseudo_count")
     reads = "pixels"
-    scores_tensors = False  # it has a device of its own
 
     def __init__(
         self, feature_dim: int, *, beta: float = 1.0, seed: int = 0, train_every: int = 256, device: str = "auto"
@@ -37,13 +40,17 @@ class PixelRND(TrainedBonus):
     def encode(self, rows: np.ndarray) -> np.ndarray:
         return to_pixels(rows)
 
-    def _errors(self, pixels: np.ndarray) -> torch.Tensor:
+    def _errors(self, pixels: Any) -> torch.Tensor:
         images = as_images(self.standardize(from_pixels(pixels)), self.device)
         return squared_norms(self.predictor(images) - self.target(images))
 
     @torch.no_grad()
-    def novelty(self, codes: np.ndarray) -> np.ndarray:
-        return self.pseudo_count(self._errors(codes).numpy(force=True))
+    def novelty(self, codes: Any) -> Any:
+        if isinstance(codes, np.ndarray):
+            return self.pseudo_count(self._errors(codes).numpy(force=True))
+        # A GPU tunes its convolutions anew for each size of batch, so the sizes are kept few.
+        padded = torch.nn.functional.pad(codes, (0, 0, 0, -len(codes) % _SIZE_STEP))
+        return self.pseudo_count(self._errors(padded)[: len(codes)]).to(codes.device)
 
     @property
     def centre(self) -> float:

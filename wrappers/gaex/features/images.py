@@ -1,6 +1,7 @@
 """What a bonus sees of an image: the GAEX abstraction, a small copy of the frame, or BASS cells."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,9 +49,10 @@ def pixel_features(stacks: ArrayLike) -> np.ndarray:
     return from_pixels(resize(array[..., -1, :, :], PIXEL_SIDE).reshape(*array.shape[:-3], PIXEL_SIDE**2))
 
 
-def from_pixels(pixels: np.ndarray) -> np.ndarray:
-    features = pixels.astype(np.float32)  # in place from here, since a new array costs more than the arithmetic
-    features *= np.float32(2 / 255)
+def from_pixels(pixels: Any) -> Any:
+    """float32 from a NumPy array or a torch tensor."""
+    features = pixels.astype(np.float32) if isinstance(pixels, np.ndarray) else pixels.float()
+    features *= 2 / 255  # in place, since a new array costs more than the arithmetic
     features -= 1
     return features
 

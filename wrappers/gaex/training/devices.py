@@ -14,17 +14,18 @@ _MOST_USEFUL_THREADS = 4  # a small network's products are over before more thre
 
 
 def prepare_device(name: str, seed: int, threads: int | None) -> torch.device:
-    """Sets up torch for a training script. "auto" is a GPU if there is one."""
+    """Sets up torch for a training script. "auto" is a CUDA GPU if there is one."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    known += ["mps"] if torch.backends.mps.is_available() else []
     if ("cuda:0" if name == "cuda" else name) not in known:
         raise InputError(f"There is no device {name!r} here. Choose from: auto, {', '.join(known)}.")
     device = torch.device(name)
     if device.index is not None:
         torch.cuda.set_device(device)
     # Beside a GPU, torch's CPU threads only make copies, and then spin against the emulators.
-    torch.set_num_threads(1 if device.type == "cuda" else threads or usable_cores())
+    torch.set_num_threads((threads or usable_cores()) if device.type == "cpu" else 1)
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True

@@ -1,14 +1,15 @@
 """A replay that stores each frame once."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from gaex._core.checks import InputError, require_count
+from gaex._core.machine import usable_memory
 from gaex._core.state import Stateful
 from gaex._core.transfer import upload
 from gaex.training.episodes import Episode
@@ -51,7 +52,7 @@ class Batch:
     def spread(self, bonuses: np.ndarray | torch.Tensor) -> torch.Tensor:
         """Lays out one bonus for each code as the rewards are: [M] to [B, n]."""
         flat = self.rewards.new_zeros(self.rewards.numel())
-        return flat.index_copy_(0, self.places, upload(bonuses, flat.device)).view_as(self.rewards)
+        return flat.scatter_(0, self.places, upload(bonuses, flat.device)).view_as(self.rewards)
 
 
 class Replay(Stateful):
@@ -112,7 +113,10 @@ class Replay(Stateful):
     def _read(self, store: Any, index: np.ndarray) -> Any:
         if isinstance(store, np.ndarray):
             return store.take(index, axis=0)
-        rows = store.index_select(0, upload(index.ravel(), self.home))
+        # From the host, rows are gathered straight into the memory that the GPU copies from.
+        pinned = self.device.type == "cuda" and store.is_cpu
+        rows = torch.empty((index.size, *store.shape[1:]), dtype=store.dtype, device=self.home, pin_memory=pinned)
+        torch.index_select(store, 0, upload(index.ravel(), self.home), out=rows)
         return upload(rows, self.device).unflatten(0, index.shape)
 
     def _append(self, envs: np.ndarray, frames: np.ndarray, starts: bool) -> np.ndarray:
@@ -242,9 +246,15 @@ class Replay(Stateful):
 def _home(nbytes: int, capacity: int, device: torch.device) -> torch.device:
     if device.type == "cuda" and nbytes + _DEVICE_HEADROOM <= torch.cuda.mem_get_info(device)[0]:
         return device
-    if nbytes > (free := psutil.virtual_memory().available):
+    if nbytes > (free := usable_memory()):
         raise InputError(
             f"A replay of {capacity:,} steps needs {nbytes / 1e9:.1f} GB, and {free / 1e9:.1f} GB of memory is "
             f"free. Lower --buffer-size to {int(0.8 * capacity * free / nbytes):,} or less."
+        )
+    if device.type == "cuda":
+        print(
+            f"The replay's {nbytes / 1e9:.1f} GB do not fit the GPU, so it stays in host memory, which is slower. "
+            "A smaller --buffer-size may fit.",
+            file=sys.stderr,
         )
     return torch.device("cpu")

@@ -55,7 +55,7 @@ class RunArgs:
     total_timesteps: CountOrZero = 0
     """agent steps to train for, over all environments"""
     device: str = "auto"
-    """auto, cpu, cuda or cuda:N"""
+    """auto, cpu, cuda, cuda:N or mps"""
     threads: Annotated[int, Within(1, 1024)] | None = None
     """CPU threads for torch, and for the emulators (None: one for each core)"""
     run_dir: str | None = None

@@ -39,7 +39,7 @@ def pick_device(name: str) -> torch.device:
     return torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
 
 
-def as_images(rows: np.ndarray, device: torch.device) -> torch.Tensor:
+def as_images(rows: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
     return upload(rows, device).view(-1, 1, PIXEL_SIDE, PIXEL_SIDE)
 
 
