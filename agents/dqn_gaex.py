@@ -36,6 +36,7 @@ from gaex.training import (
     Run,
     Screens,
     TileTrunk,
+    WideLinear,
     Within,
     discount_lost_lives,
     double_q_target,
@@ -204,7 +205,7 @@ class QNetwork(nn.Module):
         self.advantage_scale, self.value_stretch = args.advantage_scale, args.value_stretch
         # The paper's streams have a hidden layer each, which is one product here. The small network's share one.
         streams = 2 if args.dueling and not small else 1
-        self.hidden = nn.Linear(self.trunk.outputs, streams * self.width)
+        self.hidden = (nn.Linear if small else WideLinear)(self.trunk.outputs, streams * self.width)
         self.normalize = nn.LayerNorm(self.width) if small else nn.Identity()
         self.advantage = nn.Linear(self.width, actions)
         self.value = nn.Linear(self.width, 1) if args.dueling else None

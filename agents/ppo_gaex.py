@@ -174,9 +174,9 @@ class Agent(nn.Module):
 
     @torch.no_grad()
     def forward(self, images: torch.Tensor, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The actor's outputs [B, choices], and the values."""
+        """The actor's outputs [B, choices], and what the critic reads."""
         hidden = self.embed(images, rows)
-        return self.actor(hidden), self.value(hidden)
+        return self.actor(hidden), hidden
 
     def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Indices [B] or unbounded rows [B, choices], which `legal_actions` turns into the environment's actions."""
@@ -189,13 +189,13 @@ class Played(NamedTuple):
     """One step of all environments, or stacked, a whole rollout."""
 
     outputs: np.ndarray
-    values: np.ndarray
+    hidden: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
     bonuses: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray
-    final_values: np.ndarray  # of the last state, where an episode was truncated
+    truncated: np.ndarray
 
 
 def entropy_weight_at(args: Args, step: int, success_rate: float) -> float:
@@ -264,6 +264,10 @@ def train(args: Args) -> Path:
         """[steps, envs, ...] to [steps × envs, ...]."""
         return upload(array, device).flatten(0, 1)
 
+    @torch.no_grad()
+    def values_of(hidden: np.ndarray | torch.Tensor) -> np.ndarray:
+        return agent.value(upload(hidden, device)).numpy(force=True)
+
     parts = {"network": agent, "optimizer": optimizer, "inputs": inputs, "rng": rng}
     parts |= {"scaler": scaler} if args.scale_rewards else {}
     parts |= {} if args.patience is None else {"success": success}
@@ -273,11 +277,11 @@ def train(args: Args) -> Path:
         actions = np.zeros(args.num_envs, int)
 
         while run.continues():
-            states, steps, seen = [], [], []
+            states, steps, seen, final_values = [], [], [], []
             for _ in range(args.num_steps):
                 # Act.
                 states.append(as_tensors(collector.observations, actions))
-                outputs, values = (result.numpy(force=True) for result in act(*states[-1]))
+                outputs, hidden = (result.numpy(force=True) for result in act(*states[-1]))
                 actions = agent.sample(outputs, rng)
                 step = collector.step(legal_actions(envs.single_action_space, actions))
 
@@ -286,20 +290,23 @@ def train(args: Args) -> Path:
                 tracker.begin(step.starts.envs, step.starts.features)
 
                 # Store and log it.
-                final_values = np.zeros_like(values)
                 if step.truncated.any():
                     finals = as_tensors(step.final_observations, actions[step.ended])
-                    final_values[step.ended] = agent(*finals)[1].numpy(force=True)
+                    final_values.extend(values_of(agent(*finals)[1])[step.truncated[step.ended]])
                 steps.append(
-                    Played(outputs, values, actions, step.rewards, bonuses, step.terminated, step.ended, final_values)
+                    Played(outputs, hidden, actions, step.rewards, bonuses, step.terminated, step.ended, step.truncated)
                 )
                 seen += [collector.observations] if inputs.width else []
                 run.log_vector_step(step)
 
+            # Value the whole rollout at once. A truncated episode is worth its last state, not the next one's first.
             played = Played(*(np.stack(column) for column in zip(*steps, strict=True)))
-            last_values = act(*as_tensors(collector.observations, actions))[1].numpy(force=True)
-            next_values = np.concatenate((played.values[1:], last_values[None]))
-            next_values[played.ended] = played.final_values[played.ended]
+            last_hidden = act(*as_tensors(collector.observations, actions))[1].numpy(force=True)
+            values = values_of(np.concatenate((*played.hidden, last_hidden)))
+            values = values.reshape(-1, args.num_envs, *values.shape[1:])
+            values, next_values = values[:-1], values[1:].copy()
+            if final_values:
+                next_values[played.truncated] = final_values
 
             # Add the bonus, and estimate the advantages.
             task, bonuses = played.rewards, played.bonuses
@@ -310,9 +317,9 @@ def train(args: Args) -> Path:
                 task, bonuses = scaler(task, bonuses, played.ended)
             rewards = (args.extrinsic_weight * task + bonuses).astype(np.float32)
             advantages = generalized_advantages(
-                rewards, played.values, next_values, played.terminated, played.ended, args.gamma, args.gae_lambda
+                rewards, values, next_values, played.terminated, played.ended, args.gamma, args.gae_lambda
             )
-            returns = advantages + played.values
+            returns = advantages + values
 
             # Learn.
             success_rate = success(args.extrinsic_weight * played.rewards, played.ended)

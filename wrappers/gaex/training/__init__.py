@@ -18,7 +18,7 @@ from gaex.training.episodes import Episode, Player, make_player
 from gaex.training.grid_trunk import GridTrunk
 from gaex.training.inputs import FlatInputs, PolicyInputs
 from gaex.training.launching import launch
-from gaex.training.networks import NatureTrunk, Perceptrons
+from gaex.training.networks import NatureTrunk, Perceptrons, WideLinear
 from gaex.training.replay import Batch, Replay
 from gaex.training.rewards import RewardScaler, SuccessRate
 from gaex.training.run import Run
@@ -73,6 +73,7 @@ __all__ = [
     "Starts",
     "SuccessRate",
     "TileTrunk",
+    "WideLinear",
     "Within",
     "charge_deaths",
     "discount_lost_lives",

@@ -37,6 +37,16 @@ class NatureTrunk(nn.Module):
             return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
 
 
+class WideLinear(nn.Linear):
+    """A dense layer with far more weights than a batch has numbers.
+
+    A CPU repacks the second operand of a bfloat16 product on every call, so the batch takes that place.
+    """
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(self.bias[:, None], self.weight, inputs.T).T
+
+
 class Perceptrons(nn.Module):
     """`count` networks with two hidden layers, run as one: [B, inputs] to [count, B, outputs].
 
