@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "matmul.h"
+#include "rows.h"
 #include "simd.h"
 
 namespace gaex {
@@ -32,11 +33,33 @@ class Perceptron {
         float* outputs = result.mutable_data();
         {
             ReleaseGil release(rows * parameter_count());
-            constexpr Size kChunk = 32;  // keeps the activations in cache
             std::unique_ptr<float[]> tape(new float[std::min(rows, kChunk) * outputs_at_.back()]);
             for (Size row = 0; row < rows; row += kChunk)
                 run(parameters.data(), inputs.data() + row * sizes_[0], std::min(kChunk, rows - row), tape.get(),
                     outputs + row * sizes_.back());
+        }
+        return result;
+    }
+
+    // `standardize`, `predict` and `squared_norms` in one call, which on one row takes half as long as the three.
+    template <class Number>
+    Array<float> squared_outputs(const Array<float>& parameters, const Array<Number>& rows, const Array<Number>& shift,
+                                 const Array<float>& scale, float limit, float tiny) const {
+        const Standardized<Number> standardized(rows, shift, scale, limit);
+        require(parameters.size() == parameter_count() && shift.size() == sizes_[0], "the sizes do not fit these layers");
+        const Size count = rows.shape(0), chunk = std::min(count, kChunk);
+        Array<float> result(count);
+        float* squares = result.mutable_data();
+        {
+            ReleaseGil release(count * parameter_count());
+            std::unique_ptr<float[]> tape(new float[chunk * (outputs_at_.back() + sizes_[0] + sizes_.back())]);
+            float *inputs = tape.get() + chunk * outputs_at_.back(), *outputs = inputs + chunk * sizes_[0];
+            for (Size row = 0; row < count; row += kChunk) {
+                const Size now = std::min(kChunk, count - row);
+                standardized.write(row, now, inputs);
+                run(parameters.data(), inputs, now, tape.get(), outputs);
+                write_squared_norms(outputs, now, sizes_.back(), tiny, squares + row);
+            }
         }
         return result;
     }
@@ -76,6 +99,7 @@ class Perceptron {
     }
 
   private:
+    static constexpr Size kChunk = 32;  // rows, whose activations stay in cache
     // An update is a chain of calls, so each holds the GIL for longer: up to about half a millisecond.
     static constexpr Size kTrainingPatience = 100;
 
@@ -151,6 +175,8 @@ void bind_network(py::module_& module) {
         .def(py::init<std::vector<Size>, float>())
         .def_property_readonly("parameter_count", &Perceptron::parameter_count)
         .def("predict", &Perceptron::predict)
+        .def("squared_outputs", &Perceptron::squared_outputs<float>)
+        .def("squared_outputs", &Perceptron::squared_outputs<double>)
         .def("forward", &Perceptron::forward)
         .def("backward", &Perceptron::backward);
 }

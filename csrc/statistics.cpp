@@ -4,26 +4,17 @@
 #include <vector>
 
 #include "common.h"
+#include "rows.h"
 #include "simd.h"
 
 namespace gaex {
 namespace {
 
-// (rows - shift) * scale, clipped to [-limit, limit]. Columns beyond the last shift are left out.
 template <class Number>
 Array<float> standardize(const Array<Number>& rows, const Array<Number>& shift, const Array<float>& scale, float limit) {
-    require(rows.ndim() == 2 && shift.size() <= rows.shape(1) && scale.size() == shift.size(),
-            "there must be a column and a scale for each shift");
+    const Standardized<Number> standardized(rows, shift, scale, limit);
     Array<float> result({rows.shape(0), shift.size()});
-    vectorized([input = rows.data(), output = result.mutable_data(), shifts = shift.data(), scales = scale.data(),
-                count = rows.shape(0), stride = rows.shape(1), width = shift.size(), limit](auto) {
-        const float most = limit;
-        for (Size row = 0; row < count; ++row)
-            GAEX_INDEPENDENT for (Size i = 0; i < width; ++i) {
-                const float offset = static_cast<float>(input[row * stride + i] - shifts[i]);
-                output[row * width + i] = std::min(std::max(offset * scales[i], -most), most);
-            }
-    });
+    standardized.write(0, rows.shape(0), result.mutable_data());
     return result;
 }
 
@@ -41,21 +32,10 @@ bool all_within(const Array<Number>& values, Number limit) {
 
 // The three below are each a few NumPy calls, which on one row would take half of a wrapper's time.
 
-// Each row's squared length, plus `tiny`.
 Array<float> squared_norms(const Array<float>& rows, float tiny) {
     require(rows.ndim() == 2, "rows must have two axes");
-    const Size count = rows.shape(0), width = rows.shape(1);
-    Array<float> result(count);
-    const float* row = rows.data();
-    float* output = result.mutable_data();
-    for (Size n = 0; n < count; ++n, row += width) {
-        float sums[4] = {};  // apart, so that each addition need not wait for the last
-        Size i = 0;
-        for (; i + 4 <= width; i += 4)
-            for (Size lane = 0; lane < 4; ++lane) sums[lane] += row[i + lane] * row[i + lane];
-        for (; i < width; ++i) sums[0] += row[i] * row[i];
-        output[n] = (sums[0] + sums[1]) + (sums[2] + sums[3]) + tiny;
-    }
+    Array<float> result(rows.shape(0));
+    write_squared_norms(rows.data(), rows.shape(0), rows.shape(1), tiny, result.mutable_data());
     return result;
 }
 
@@ -69,7 +49,8 @@ Array<float> centred_rarity(const Array<float>& errors, const py::object& factor
     if (factors.is_none()) {
         std::fill_n(output, count, 1.0f);
     } else {
-        const auto given = py::array_t<float, py::array::c_style | py::array::forcecast>(factors);
+        using Converted = py::array_t<float, py::array::c_style | py::array::forcecast>;
+        const auto given = Converted::check_(factors) ? py::reinterpret_borrow<Converted>(factors) : Converted(factors);
         require(given.size() == count, "there must be one factor for each error");
         std::copy_n(given.data(), count, output);
     }

@@ -13,6 +13,7 @@ from gaex import _kernels, abstract_state, bass_features, pixel_features
 from gaex.bonuses.counts import Planes
 from gaex.bonuses.parts.network import Network, gaussian
 from gaex.bonuses.parts.scaling import Standardizer
+from gaex.bonuses.parts.trained import squared_norms
 from gaex.features.images import resize
 
 pytestmark = pytest.mark.usefixtures("every_vector_width")
@@ -215,6 +216,16 @@ def test_perceptron_and_its_gradients(rng):
             moved = (parameters, inputs + nudge) if by_inputs else (parameters + nudge, inputs)
             change = reference_outputs(network, *moved) - reference_outputs(network, parameters, inputs)
             assert (gradient * nudge).sum() / 1e-9 == pytest.approx((change * weights).sum() / 1e-9, abs=2e-3, rel=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_fused_score_equals_its_three_steps(rng, dtype):
+    for rows, width in ((0, 3), (1, 4), (33, 17), (70, 148)):
+        network, standardize = Network((width, 128, 32), 0.2, rng), Standardizer(width, 2.0)
+        standardize.update(5 + 3 * gaussian(rng, 50, width))
+        codes = (5 + 6 * gaussian(rng, rows, width + 1)).astype(dtype)
+        expected = squared_norms(network(standardize(codes)))
+        np.testing.assert_allclose(network.squared_outputs(codes, standardize), expected, rtol=1e-6)
 
 
 def test_adam(rng):

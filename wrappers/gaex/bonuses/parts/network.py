@@ -9,6 +9,8 @@ import numpy as np
 
 from gaex import _kernels
 from gaex._core.state import Stateful
+from gaex.bonuses.parts.scaling import Standardizer
+from gaex.bonuses.parts.trained import TINY, squared_norms
 
 
 def padded(width: int) -> int:
@@ -68,6 +70,13 @@ class Network(Stateful):
         for depth, (weights, biases) in enumerate(self.layers(upload(self.parameters, inputs.device))):
             inputs = addmm(biases, leaky_relu(inputs, self.slope) if depth else inputs, weights)
         return inputs
+
+    def squared_outputs(self, rows: Any, standardize: Standardizer) -> Any:
+        """The squared length [N] of the output for each standardised row."""
+        if not isinstance(rows, np.ndarray):
+            return squared_norms(self(standardize(rows)))
+        shift = standardize.mean if rows.itemsize == 8 else standardize.shift
+        return self._kernel.squared_outputs(self.parameters, rows, shift, standardize.scale, standardize.limit, TINY)
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, and the tape that `input_gradient` and `descend` need."""

@@ -1,5 +1,6 @@
 """The ways to train and read a GAN bonus: as published, and our default."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -152,14 +153,13 @@ class Default(Recipe):
     def calibrate(self, codes: np.ndarray, outputs: np.ndarray, visits: int) -> None:
         # Factors rise as the agent learns, so only the new half of the batch says what they are now.
         factors = codes[: len(codes) // 2, -1] if codes.shape[1] > self.width else None
-        self.pseudo_count.update(squared_norms(outputs), visits, lambda: self._odds(codes), factors)
-
-    def _odds(self, codes: Any) -> Any:
-        return squared_norms(self.discriminator(self.standardize(codes)))
+        odds_now = partial(self.discriminator.squared_outputs, codes, self.standardize)
+        self.pseudo_count.update(squared_norms(outputs), visits, odds_now, factors)
 
     def novelty(self, codes: Any) -> Any:
         has_factors = codes.shape[1] > self.width and self.pseudo_count.updates
-        return self.pseudo_count(self._odds(codes), codes[:, -1] if has_factors else None)
+        odds = self.discriminator.squared_outputs(codes, self.standardize)
+        return self.pseudo_count(odds, codes[:, -1] if has_factors else None)
 
     @property
     def centre(self) -> float:
