@@ -1,5 +1,8 @@
 // Frame preprocessing: grey, area resize, and BASS cell features.
+#include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "area.h"
 #include "simd.h"
@@ -113,10 +116,24 @@ Array<float> bass(const Array<uint8_t>& screens, Size cell, Size bins) {
     return result;
 }
 
+// From numbers within ±1 to the nearest of 256 levels.
+Array<uint8_t> to_pixels(const Array<float>& features) {
+    Array<uint8_t> result(std::vector<Size>(features.shape(), features.shape() + features.ndim()));
+    vectorized([input = features.data(), output = result.mutable_data(), size = features.size()](auto) {
+        const float* __restrict from = input;
+        uint8_t* __restrict to = output;
+        const Size count = size;
+        for (Size i = 0; i < count; ++i)
+            to[i] = static_cast<uint8_t>(static_cast<int>(std::rint((std::min(1.0f, std::max(-1.0f, from[i])) + 1) * 127.5f)));
+    });
+    return result;
+}
+
 }  // namespace
 
 void bind_images(py::module_& module) {
     module.def("grey", &grey);
+    module.def("to_pixels", &to_pixels);
     module.def("bass", &bass);
     py::class_<Resize>(module, "Resize").def(py::init<Size, Size, Size, Size>()).def("apply", &Resize::apply);
 }

@@ -1,19 +1,25 @@
 """The benchmarks measure what they say. Nothing here asserts a speed."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import compilers
 import curves
 import fast_paths
 import gaex
+import host_work
 import mountain_car
 import references
+import reports
 import throughput
 import time_to_score
 import timing
 import training
+from gaex.experiments.records import find_runs, group_runs
 from test_reports import fake_run
 
 
@@ -83,6 +89,23 @@ def test_sparse_mountain_car_pays_only_at_the_goal():
         rewards.append(reward)
     assert rewards == [0] * (len(rewards) - 1) + [1]
     assert 0 <= mountain_car.success_rate("simhash", 0, 5000) <= 1
+
+
+def test_host_work_leaves_out_only_the_devices_calls():
+    assert all(host_work.host_time(work)[1] > 5 for work in host_work.rounds_of_work(5000).values())
+    assert host_work.host_time(lambda: torch.ones(3) + 1)[1] == 0
+
+
+def test_the_report_benchmark_writes_runs_that_a_report_reads_whole(tmp_path):
+    reports.write_runs(tmp_path, 10, 300)
+    groups = group_runs(find_runs([tmp_path]))
+    assert [len(group.records) for group in groups] == [2] * 5
+    assert len(groups[0].records[0].columns["bonus_std"]) == 300
+
+
+def test_every_kernel_of_the_compilers_race_is_timed(capsys):
+    compilers.compare({"installed": Path(gaex._kernels.__file__)}, 0, 1)
+    assert capsys.readouterr().out.count("installed") == 20
 
 
 def test_each_fast_path_is_raced_against_a_library():

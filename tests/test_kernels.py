@@ -14,7 +14,7 @@ from gaex.bonuses.counts import Planes
 from gaex.bonuses.parts.network import Network, gaussian
 from gaex.bonuses.parts.scaling import Standardizer
 from gaex.bonuses.parts.trained import squared_norms
-from gaex.features.images import resize
+from gaex.features.images import from_pixels, resize, to_pixels
 
 pytestmark = pytest.mark.usefixtures("every_vector_width")
 
@@ -226,6 +226,12 @@ def test_the_fused_score_equals_its_three_steps(rng, dtype):
         codes = (5 + 6 * gaussian(rng, rows, width + 1)).astype(dtype)
         expected = squared_norms(network(standardize(codes)))
         np.testing.assert_allclose(network.squared_outputs(codes, standardize), expected, rtol=1e-6)
+
+
+def test_features_go_back_to_the_nearest_pixels(rng):
+    features = rng.uniform(-1.5, 1.5, (9, 131)).astype(np.float32)[:, 1:]
+    np.testing.assert_array_equal(to_pixels(features), np.rint((features.clip(-1, 1) + 1) * 127.5))
+    np.testing.assert_array_equal(to_pixels(from_pixels(np.arange(256, dtype=np.uint8))), np.arange(256))
 
 
 def test_adam(rng):

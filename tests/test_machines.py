@@ -46,6 +46,13 @@ def test_a_replay_that_does_not_fit_the_gpu_says_so(monkeypatch, capsys):
     assert small_replay(40, "cuda").home.type == "cpu" and "host memory" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("count", [0, 1, 2, 33])
+def test_threads_gather_the_rows_that_one_would(rng, monkeypatch, count):
+    monkeypatch.setattr(replay, "_WORTH_THREADS", 1)
+    store, places = torch.tensor(rng.random((50, 3, 2))), torch.tensor(rng.integers(50, size=count))
+    assert replay._gather_on_host(store, places, pinned=False).equal(store[places])
+
+
 @pytest.mark.parametrize("path", ["_descend_on_cpu", "_descend_on_gpu"])
 def test_rmsprop_is_torchs_but_for_its_nan(monkeypatch, path):
     monkeypatch.setattr(optimizers, "_descend_on_cpu", getattr(optimizers, path))

@@ -58,10 +58,7 @@ def from_pixels(pixels: Any) -> Any:
 
 
 def to_pixels(features: np.ndarray) -> np.ndarray:
-    levels = features.clip(-1, 1)
-    levels += 1
-    levels *= 127.5
-    return np.rint(levels, out=levels).astype(np.uint8)
+    return _kernels.to_pixels(features.astype(np.float32, copy=False))
 
 
 def bass_features(screens: ArrayLike, cell: int = 20, bins: int = 20) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from gaex._core.transfer import upload
 from gaex.training.episodes import Episode
 
 _DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
+_GATHERING_THREADS, _WORTH_THREADS = 2, 2**23  # one thread cannot fill the memory's bandwidth; bytes
 _DISCRETE_ACTION = np.zeros((), np.int32)
 _PIECE_BYTES = 2**26
 _MOST_SAMPLED_STEPS = 2**26
@@ -113,10 +115,11 @@ class Replay(Stateful):
     def _read(self, store: Any, index: np.ndarray) -> Any:
         if isinstance(store, np.ndarray):
             return store.take(index, axis=0)
-        # From the host, rows are gathered straight into the memory that the GPU copies from.
-        pinned = self.device.type == "cuda" and store.is_cpu
-        rows = torch.empty((index.size, *store.shape[1:]), dtype=store.dtype, device=self.home, pin_memory=pinned)
-        torch.index_select(store, 0, upload(index.ravel(), self.home), out=rows)
+        places = upload(index.ravel(), self.home)
+        if self.home.type == self.device.type:
+            rows = store.index_select(0, places)
+        else:
+            rows = _gather_on_host(store, places, pinned=self.device.type == "cuda")
         return upload(rows, self.device).unflatten(0, index.shape)
 
     def _append(self, envs: np.ndarray, frames: np.ndarray, starts: bool) -> np.ndarray:
@@ -241,6 +244,17 @@ class Replay(Stateful):
         for store, pieces in ((self.frames, state["frames"]), (self.codes, map(self._upgrade_codes, state["codes"]))):
             for piece, stored in zip(self._pieces(store), pieces, strict=True):
                 piece[:] = torch.as_tensor(stored) if isinstance(piece, torch.Tensor) else np.asarray(stored)
+
+
+def _gather_on_host(store: torch.Tensor, places: torch.Tensor, pinned: bool) -> torch.Tensor:
+    """Straight into the memory that a GPU copies from, and not on torch's threads, which spin against the emulators."""
+    rows = torch.empty((len(places), *store.shape[1:]), dtype=store.dtype, pin_memory=pinned)
+    if rows.nbytes < _WORTH_THREADS:
+        return torch.index_select(store, 0, places, out=rows)
+    shares = zip(places.chunk(_GATHERING_THREADS), rows.chunk(_GATHERING_THREADS), strict=True)
+    with ThreadPoolExecutor(_GATHERING_THREADS) as threads:
+        list(threads.map(lambda share: torch.index_select(store, 0, share[0], out=share[1]), shares))
+    return rows
 
 
 def _home(nbytes: int, capacity: int, device: torch.device) -> torch.device:
