@@ -7,7 +7,6 @@ python benchmarks/curves.py draw benchmarks/lean.csv docs/lean.png --games Ventu
 import csv
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tyro
@@ -16,15 +15,16 @@ from matplotlib.figure import Figure
 from gaex._core.checks import require_choice
 from gaex._core.commands import brief_errors
 from gaex.envs.by_name import frames_per_step
+from gaex.experiments.figures import line_styles
 from gaex.experiments.records import WINDOW, find_runs
 
 Curves = dict[tuple[str, str, int], list[tuple[float, float]]]  # frames and scores, by game, bonus and seed
 POINTS = 24
-STYLES: dict[str, dict[str, Any]] = {
-    "gaex": {"label": "GAEX bonus", "color": "#0072b2", "linewidth": 2.5},
-    "lifelong": {"label": "without its episodic factor", "color": "#56b4e9"},
-    "constant": {"label": "constant bonus", "color": "#e69f00", "linestyle": "--"},
-    "none": {"label": "no bonus", "color": "#555555", "linestyle": ":"},
+LABELS = {
+    "gaex": "GAEX bonus",
+    "lifelong": "without its episodic factor",
+    "constant": "constant bonus",
+    "none": "no bonus",
 }
 
 
@@ -60,7 +60,7 @@ def draw(table: Path, picture: Path, /, games: tuple[str, ...] = ()) -> None:
     """Draws a panel for each game, or for those named, with a line for each run."""
     curves = read(table)
     known = sorted({game for game, _, _ in curves})
-    games = games or tuple(known)
+    games, styles = games or tuple(known), line_styles(bonus for _, bonus, _ in curves)
     figure, lines = Figure((4.4 * len(games), 3.4), layout="constrained"), {}
     for axes, game in zip(figure.subplots(1, len(games), squeeze=False)[0], games, strict=True):
         require_choice("game", game, known)
@@ -69,8 +69,7 @@ def draw(table: Path, picture: Path, /, games: tuple[str, ...] = ()) -> None:
         for (played, bonus, _), curve in curves.items():
             if played == game:
                 frames, scores = np.array(sorted(curve)).T
-                style = STYLES.get(bonus, {"label": bonus, "color": "#cc79a7"})
-                (lines[style["label"]],) = axes.plot(frames / 1e6, scores, **style)
+                (lines[LABELS.get(bonus, bonus)],) = axes.plot(frames / 1e6, scores, **styles[bonus])
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=len(lines), frameon=False)
     figure.savefig(picture, dpi=110)
 

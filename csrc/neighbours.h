@@ -46,8 +46,9 @@ class Ring {
 #pragma GCC unroll 1
             for (Size lane = 0; lane < kBlock; ++lane) closer |= squares[lane] < least[count - 1];
             if (!closer) continue;
+            const Size used = std::min(left, kBlock);
 #pragma GCC unroll 1
-            for (Size lane = 0; lane < std::min(left, kBlock); ++lane) insert(squares[lane], least, count);
+            for (Size lane = 0; lane < used; ++lane) insert(squares[lane], least, count);
         }
     }
 
@@ -89,7 +90,10 @@ class Ring {
         if (!(square < least[count - 1])) return;
         Size at = count - 1;
 #pragma GCC unroll 1
-        for (; at > 0 && least[at - 1] > square; --at) least[at] = least[at - 1];
+        for (; at > 0; --at) {
+            if (least[at - 1] <= square) break;
+            least[at] = least[at - 1];
+        }
         least[at] = square;
     }
 

@@ -14,6 +14,7 @@ from gaex._core.state import Stateful
 from gaex.bonuses.base import Bonus, Steps
 from gaex.bonuses.combined import Combined
 
+ONLY_ENV = np.zeros(1, int)  # the `envs` of a tracker that follows one
 _UNREAD: Any = None
 
 

@@ -5,11 +5,9 @@ import numpy as np
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.counts import CellCount, with_actions
 from gaex.bonuses.gan import GAEX
-from gaex.bonuses.tracker import Tracker
+from gaex.bonuses.tracker import ONLY_ENV, Tracker
 from gaex.training.actions import legal_actions
 from gaex.training.episodes import Episode, Player
-
-_ONLY_ENV = np.zeros(1, int)
 
 
 class EpisodeTracker:
@@ -40,13 +38,13 @@ class EpisodeTracker:
         if not self._tracker.whole_steps:
             self._bonus.observe(features[1:])
             return episode.marks[1:]
-        self._tracker.begin(_ONLY_ENV, features[:1])
+        self._tracker.begin(ONLY_ENV, features[:1])
         if self._has_factors:
             codes = self._tracker.record(np.zeros(len(episode.actions), int), episode.actions, features[1:])
             return np.column_stack((episode.marks[1:], codes[:, -1]))
         actions = legal_actions(self._player.env.action_space, episode.actions)
         steps = zip(actions, features[1:], strict=True)
-        return np.concatenate([self._tracker.record(_ONLY_ENV, action, arrived[None]) for action, arrived in steps])
+        return np.concatenate([self._tracker.record(ONLY_ENV, action, arrived[None]) for action, arrived in steps])
 
     def score(self, codes: np.ndarray) -> np.ndarray:
         """The bonus of each code, as the core stands now."""

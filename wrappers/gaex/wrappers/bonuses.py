@@ -7,19 +7,18 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import RecordConstructorArgs
 
 from gaex._core.checks import InputError
 from gaex.bonuses.base import Bonus
 from gaex.bonuses.registry import BONUSES
+from gaex.bonuses.tracker import ONLY_ENV
 from gaex.wrappers.features import declared, reader_of
 from gaex.wrappers.hosts import PRIVATE_COPIES, Callers, refuse_hosts_that_lose_the_bonus
 from gaex.wrappers.paying import DEATH_STEPS, Payer
 from gaex.wrappers.scores import KeepScore
 
-_ONLY_ENV = np.zeros(1, int)
 _SHARED_CORES: WeakKeyDictionary[Any, dict[str, Bonus]] = WeakKeyDictionary()  # by vector environment, and options
 
 
@@ -76,12 +75,12 @@ class AddBonus(Payer, gym.Wrapper, RecordConstructorArgs):
                 raise InputError(PRIVATE_COPIES)
         observation, info = self.env.reset(seed=seed, options=options)
         if self._tracker.whole_steps:
-            self._tracker.begin(_ONLY_ENV, self._reader.read(observation, info))
+            self._tracker.begin(ONLY_ENV, self._reader.read(observation, info))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        bonus = self._tracker.pay(_ONLY_ENV, action, self._reader.read(observation, info)).item()
+        bonus = self._tracker.pay(ONLY_ENV, action, self._reader.read(observation, info)).item()
         if terminated:
             bonus -= self._end_cost(float(reward), info)
         if self._tracker.parts:
