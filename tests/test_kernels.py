@@ -1,5 +1,6 @@
 """Each kernel against a NumPy oracle, on seeded random shapes. The sanitizer build runs this file."""
 
+import platform
 import sys
 import threading
 import time
@@ -116,7 +117,9 @@ def test_abstraction_refuses(images, error, words):
 
 def test_resize(rng):
     for frame in pixels(rng, 5, 210, 160):
-        np.testing.assert_array_equal(resize(frame, 84), opencv_area(frame, 84))
+        gaps = np.abs(resize(frame, 84).astype(int) - opencv_area(frame, 84))
+        # On arm64 OpenCV rounds a few near-ties the other way.
+        assert gaps.max() <= 1 and gaps.sum() <= (0 if platform.machine() == "x86_64" else 14)
     for height, width, side in rng.integers(1, 70, (20, 3)):
         frame = np.repeat(pixels(rng, height, width), 2, axis=0)
         assert np.abs(resize(frame, side) - area_average(frame.astype(float), side)).max() < 0.501
