@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from gaex.agents import dqn_gaex_chain
 
@@ -24,8 +25,27 @@ def blocks(language):
     return [code for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
+@pytest.fixture
+def corridor(tmp_path, monkeypatch):
+    (code,) = (code for code in blocks("python") if "class Corridor" in code)
+    (tmp_path / "corridor.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("corridor", None)
+    gym.registry.pop("Corridor-v0", None)
+
+
+def test_getting_started_ends_in_the_report_that_it_names(tmp_path, monkeypatch, corridor):
+    page = (ROOT / "docs/getting-started.md").read_text()
+    command = re.search(r"PYTHONPATH=\. gaex (.*)", page)[1].split()
+    monkeypatch.chdir(tmp_path)
+    main([*command, "--seeds", "1", "--bonuses", "gaex", "--total-timesteps", "2000"])
+    assert "where the agent has been" in next(tmp_path.rglob("*-visits.svg")).read_text()
+    assert Path(re.search(r"open `(.*?)`", page)[1]).exists()
+
+
 @pytest.mark.parametrize("code", blocks("python"), ids=range(len(blocks("python"))))
-def test_python_examples(code, tmp_path, monkeypatch):
+def test_python_examples(code, tmp_path, monkeypatch, corridor):
     monkeypatch.chdir(tmp_path)
     exec(code, {"__name__": "example"})
 
