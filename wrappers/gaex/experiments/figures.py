@@ -32,6 +32,7 @@ PLAIN_TEXT: dict[str, Any] = {"parse_math": False}  # names are the user's, and 
 # Okabe and Ito's colours, and two of Paul Tol's, which colour-blind readers can tell apart.
 _RESERVED = {"gaex": "#0072b2", "none": "#000000", "constant": "#999999"}
 _COLOURS = ("#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#882255", "#332288")
+_ROUNDING = 1e-7
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -106,6 +107,10 @@ def learning_curves(curves: list[tuple[Group, dict[str, pd.DataFrame]]], styles:
             if name in tables:
                 weight = {"linewidth": 1.8} if main[group.method] is group else {"linewidth": 3.5, "alpha": 0.4}
                 lines[number] = _draw_curve(axes, tables[name], styles[group.method] | weight)
+        if name in ("cells", "rooms"):
+            axes.locator_params("y", integer=True)
+        if name == "bonus_mean" and max(map(abs, axes.get_ylim())) < _ROUNDING:
+            axes.set_ylim(-1, 1)  # a bonus that is centred on each batch has a mean of 0
     if lines:
         options: dict[str, Any] = {"loc": "outside lower center", "ncols": legend_columns, "frameon": False}
         for text in figure.legend(list(lines.values()), [labels[number] for number in lines], **options).get_texts():
