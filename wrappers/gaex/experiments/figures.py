@@ -76,7 +76,7 @@ def _draw_curve(axes: Axes, table: pd.DataFrame, style: dict[str, Any]) -> Any:
     if seeds.shape[1] >= FEWEST_SAMPLES:
         axes.fill_between(times, table["low"], table["high"], color=style["color"], alpha=0.2, linewidth=0)
     elif seeds.shape[1] > 1:
-        axes.plot(times, seeds, **style | {"linewidth": 0.6, "alpha": 0.45})
+        axes.plot(times, seeds, linewidth=0.6, alpha=0.45, color=style["color"], linestyle=style["linestyle"])
     axes.set_xlabel("frames" if "frames" in table else "steps")
     return axes.plot(times, table["mean"], marker="." if len(table) == 1 else "", zorder=3, **style)[0]
 

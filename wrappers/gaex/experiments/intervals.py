@@ -41,4 +41,5 @@ def with_interval(value: float, low: float, high: float, digits: int = 5) -> str
 
 
 def mean_with_interval(samples: np.ndarray) -> str:
-    return with_interval(samples.mean(), *map(float, bootstrap_interval(samples)))
+    low, high = map(float, bootstrap_interval(samples))
+    return with_interval(samples.mean(), low, high)
