@@ -81,14 +81,8 @@ def test_curves_are_kept_and_drawn(tmp_path):
     assert (tmp_path / "kept.png").stat().st_size > 5000
 
 
-def test_sparse_mountain_car_pays_only_at_the_goal():
-    env = mountain_car.sparse_mountain_car()
-    state, rewards, at_goal = env.reset(seed=0)[0], [], False
-    while not at_goal:
-        state, reward, at_goal, _, _ = env.step(np.array([1.0 if state[1] > 0 else -1.0]))
-        rewards.append(reward)
-    assert rewards == [0] * (len(rewards) - 1) + [1]
-    assert 0 <= mountain_car.success_rate("simhash", 0, 5000) <= 1
+def test_trpo_reports_the_tasks_score_and_not_the_bonus():
+    assert mountain_car.final_score("gaex/SparseMountainCar-v0", "constant", 0, 5000) == 0
 
 
 def test_host_work_leaves_out_only_the_devices_calls():
