@@ -1,6 +1,6 @@
 """Training speed with the bonus on, beside Stable-Baselines3 with none, in alternating runs.
 
-python benchmarks/training.py --races lean paper fast ppo sac chain
+python benchmarks/training.py --races lean hashes paper fast ppo sac chain
 
 Each contender runs in a process of its own, and is timed only once its updates have begun.
 """
@@ -25,7 +25,7 @@ from gaex.training.run import Run
 from throughput import stepping
 from timing import machine, rate_of, summarize
 
-Race = Literal["lean", "paper", "fast", "ppo", "sac", "chain"]
+Race = Literal["lean", "hashes", "paper", "fast", "ppo", "sac", "chain"]
 BUFFER, LEARNING_STARTS = 50_000, 2048
 
 
@@ -162,6 +162,17 @@ def main(
                     for count in (32, 256)
                 },
                 {"dqn_gaex.py": partial(ours, "dqn_gaex", f"--env-id {env_id}")},
+            )
+        ],
+        "hashes": [
+            (
+                f"DQN on {env_id}, with the count paper's hashes",
+                22_000,  # after the autoencoder's first training
+                {"the default bonus": partial(ours, "dqn_gaex", f"--env-id {env_id}")},
+                {
+                    name: partial(ours, "dqn_gaex", f"--env-id {env_id} --bonus {name}")
+                    for name in ("pixel-simhash", "bass", "learned-hash")
+                },
             )
         ],
         "paper": [

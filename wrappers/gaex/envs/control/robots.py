@@ -12,9 +12,10 @@ from gaex.envs.control.cells import cell_at
 from gaex.envs.control.drawing import Sketch
 
 try:
+    import mujoco
     from gymnasium.envs.mujoco.half_cheetah_v5 import HalfCheetahEnv
     from gymnasium.envs.mujoco.swimmer_v5 import SwimmerEnv
-except gym.error.DependencyNotInstalled as error:
+except ImportError as error:
     raise ImportError('This task needs the mujoco extra: pip install "gymnasium[mujoco]"') from error
 
 
@@ -69,6 +70,7 @@ class SwimmerGather(SwimmerEnv):
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(frame_skip=5, exclude_current_positions_from_observation=False)
         _draws_flat(self, render_mode)
+        self.model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER  # Gymnasium's Runge-Kutta takes 3 times as long
         self.model.jnt_limited[:2], self.model.jnt_range[:2] = True, (-self.WALL, self.WALL)
         width = self.model.nq + self.model.nv + 2 * self.SENSORS
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), np.float64)
