@@ -54,7 +54,7 @@ def test_random_play_is_almost_never_paid(task):
         paid, infos = episode(env, lambda _: env.action_space.sample())
         rewards, cells = [*rewards, *paid], [*cells, *(info["cell"] for info in infos)]
         assert len(paid) <= 500
-    assert np.count_nonzero(rewards) <= (80 if task == "SparseCartPoleSwingup" else 0)
+    assert not any(rewards)
     assert np.min(cells) >= 0 and len(np.unique(cells, axis=0)) > 3
 
 
@@ -82,7 +82,7 @@ def test_the_cart_is_pushed_with_up_to_ten_newtons():
         env.cart.state = np.array((0, 0, math.pi, 0))
         speeds.append(env.step([action])[0][1])
     # A hanging rod of 0.1 kg adds a quarter of its mass to the cart's.
-    np.testing.assert_allclose(speeds, 0.05 * np.array((-5, 10, 10)) / 1.025, rtol=1e-5)
+    np.testing.assert_allclose(speeds, 0.05 * np.array((-5, 10, 10)) / 3.025, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("x", "reward"), [(4.9, 0), (5.1, 1), (-5.1, 0)])

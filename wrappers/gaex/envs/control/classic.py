@@ -46,6 +46,8 @@ class SparseCartPoleSwingup(gym.Env):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (5,), np.float32)
         self.cart: Any = CartPoleEnv(render_mode=render_mode)
         self.cart.metadata, self.cart.tau = self.metadata, 0.05
+        self.cart.masscart = 3.0  # at Gymnasium's 1 kg, random play swings up in a few episodes of a hundred
+        self.cart.total_mass = self.cart.masscart + self.cart.masspole
         self.cart.x_threshold, self.cart.theta_threshold_radians = self.TRACK, math.inf
         self.cart.kinematics_integrator = "semi-implicit"  # at this step, Euler's would swing the pole up by itself
 
