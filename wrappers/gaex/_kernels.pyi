@@ -1,15 +1,14 @@
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Bytes: TypeAlias = NDArray[np.uint8]
-_Floats: TypeAlias = NDArray[np.float32]
-_Doubles: TypeAlias = NDArray[np.float64]
-_Numbers: TypeAlias = _Floats | _Doubles
-_Envs: TypeAlias = NDArray[np.int64]
-_Keys: TypeAlias = NDArray[np.uint64]
+type _Bytes = NDArray[np.uint8]
+type _Floats = NDArray[np.float32]
+type _Doubles = NDArray[np.float64]
+type _Numbers = _Floats | _Doubles
+type _Envs = NDArray[np.int64]
+type _Keys = NDArray[np.uint64]
 
 PADDING: int
 

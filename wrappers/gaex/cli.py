@@ -173,7 +173,7 @@ def _flags_from(lines: Sequence[str]) -> dict[str, Any]:
         raise InputError(f"--flags takes TOML lines, such as seed=[1,2] or 'env_id=\"Pong\"': {error}") from error
 
 
-def _carry_out(plan: "Plan", address: str | None, dry_run: bool) -> None:
+def _carry_out(plan: Plan, address: str | None, dry_run: bool) -> None:
     from gaex.experiments.sweep import sweep
 
     if dry_run:

@@ -19,7 +19,7 @@ def from_text(text: str) -> Any:
         return int(text)
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

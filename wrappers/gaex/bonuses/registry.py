@@ -33,7 +33,7 @@ class Entry:
     def takes(self, option: str) -> bool:
         return option in inspect.signature(self.kind).parameters
 
-    def on_pixels(self, pixels: bool | None = True) -> "Entry":
+    def on_pixels(self, pixels: bool | None = True) -> Entry:
         """Its convolutional form, if it has one and the features are pixels."""
         if not (pixels and self.takes("pixels")):
             return self

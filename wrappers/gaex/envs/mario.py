@@ -11,7 +11,7 @@ from gaex._core.checks import require_action, require_choice
 from gaex.envs.lives import FRAME_SIDE, FRAME_SKIP, preprocess, require_frame_skip
 from gaex.features.images import resize
 
-INSTALL = "pip install --no-deps --ignore-requires-python nes-py==9.0.1 gym-super-mario-bros==9.1.0"
+INSTALL = 'pip install "gym-super-mario-bros>=9.1" "nes-py>=9.0.1"'
 ACTION_SETS = {"right": "RIGHT_ONLY", "simple": "SIMPLE_MOVEMENT", "complex": "COMPLEX_MOVEMENT"}
 STAGES = [f"{world}-{stage}" for world in range(1, 9) for stage in range(1, 5)]
 CELL_SIDE = 16

@@ -15,7 +15,7 @@ def _work(job: Job, gpus: float) -> str | None:
     return job.run()
 
 
-def run_on_ray(jobs: list[Job], cpus: float, gpus: float, address: str) -> Generator[Outcome, None, None]:
+def run_on_ray(jobs: list[Job], cpus: float, gpus: float, address: str) -> Generator[Outcome]:
     """Yields each job as it ends."""
     if address.strip() in ("", "local"):  # Ray would start a head node, which sends requests off the machine
         raise InputError("--address takes a running cluster's HOST:PORT. Leave it out to run on this machine.")

@@ -43,7 +43,6 @@ def _work(job: Job, gpu: str, answer: Connection) -> None:
 
     threading.Thread(target=stop_with_the_sweep, daemon=True).start()
     os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    multiprocessing.set_start_method(None, force=True)  # Mario's workers start as they do outside a sweep
     answer.send(job.run())
 
 
@@ -57,7 +56,7 @@ class _Worker:
         theirs.close()
 
 
-def run_here(jobs: list[Job], free: list[str]) -> Generator[Outcome, None, None]:
+def run_here(jobs: list[Job], free: list[str]) -> Generator[Outcome]:
     """Yields each job as it ends. `free` is from `places`. Leaving early stops the runs, which save first."""
     waiting, free = deque(jobs), list(free)
     workers: list[_Worker] = []

@@ -31,7 +31,7 @@ class Record:
     columns: dict[str, np.ndarray]  # of episodes.csv, with NaN for an empty field
 
     @classmethod
-    def read(cls, folder: Path) -> "Record":
+    def read(cls, folder: Path) -> Record:
         config = read_config(folder)
         columns = read_numbers(folder / EPISODES, ("step", "cut", *MEASURES), ("step", "return"))
         # Games that end on one step are ordered by their scores, so that the order of the file cannot matter.

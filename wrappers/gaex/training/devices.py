@@ -1,14 +1,11 @@
 """Choosing the training device, and running at its speed."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 
 from gaex._core.checks import InputError
 from gaex._core.machine import usable_cores
-
-Result = TypeVar("Result")
 
 _MOST_USEFUL_THREADS = 4  # a small network's products are over before more threads have woken
 
@@ -51,7 +48,7 @@ class LiveRates:
                 group["lr"] = rate.fill_(group["lr"])
 
 
-class Captured(Generic[Result]):
+class Captured[Result]:
     """Runs a function of tensors as one CUDA graph, or directly on a CPU.
 
     The function must not wait for the device, and its arguments must keep their shapes. On a GPU, each call

@@ -35,7 +35,7 @@ class ScoredInfo(dict):
         self.update(true_score=float(self["episode"]["r"]))
         self.length = int(self["episode"]["l"])
 
-    def copy(self) -> "ScoredInfo":
+    def copy(self) -> ScoredInfo:
         twin = ScoredInfo(self)
         twin.length, twin.game_goes_on = self.length, self.game_goes_on
         return twin

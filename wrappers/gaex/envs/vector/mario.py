@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +15,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gaex.envs import mario
 from gaex.envs.vector.emulators import Emulators
 from gaex.wrappers.vector.steps import Step
+
+# Python's default would run the caller's script again in each worker, and load torch there. Elsewhere, fork is unsafe.
+_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 def _worker_env(**options: Any) -> gym.Env:
@@ -30,7 +34,7 @@ class MarioGames(Emulators):
     def __init__(self, num_envs: int, **options: Any) -> None:
         super().__init__(num_envs)
         factories = [partial(_worker_env, **options)] * num_envs
-        self.workers = AsyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
+        self.workers = AsyncVectorEnv(factories, context=_START_METHOD, autoreset_mode=AutoresetMode.SAME_STEP)
         self.open(self.workers.single_observation_space, self.workers.single_action_space)
         self.screen_shape = self.workers.get_attr("screen_shape")[0]
         self.render_mode = self.workers.render_mode
