@@ -11,6 +11,7 @@ import compilers
 import curves
 import fast_paths
 import gaex
+import hash_codes
 import host_work
 import mountain_car
 import references
@@ -83,6 +84,12 @@ def test_curves_are_kept_and_drawn(tmp_path):
 
 def test_trpo_reports_the_tasks_score_and_not_the_bonus():
     assert mountain_car.final_score("gaex/SparseMountainCar-v0", "constant", 0, 5000) == 0
+
+
+def test_frames_that_share_a_code_are_counted_in_pairs():
+    codes, cells = np.array([7, 7, 7, 9]), np.array([[0, 1, 1], [0, 1, 1], [0, 2, 1], [1, 1, 1]], np.int16)
+    assert hash_codes.sharing(codes, cells) == (1 / 4, 3 / 4, 1, 1 / 3)
+    assert hash_codes.in_fullest_code(codes).tolist() == [0, 1, 2]
 
 
 def test_host_work_leaves_out_only_the_devices_calls():
