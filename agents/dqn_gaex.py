@@ -139,7 +139,7 @@ class Args(ReplayArgs, GameArgs):
 
     def rules(self) -> dict[str, Any]:
         """Options of `make_atari` or `make_mario`."""
-        rules = {"episodic_life": self.episodic_life, "frame_skip": 4 * self.action_repeat}
+        rules = {"episodic_life": self.episodic_life}
         return rules if is_mario(self.env_id) else rules | {"max_frames": self.max_frames}
 
     def check(self) -> None:
@@ -279,7 +279,7 @@ def draw_origins(args: Args, replay: Replay, count: int, rng: np.random.Generato
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args, **args.rules(), **options)
+    return make_single(args, args.action_repeat, **args.rules(), **options)
 
 
 def train(args: Args) -> Path:
@@ -288,7 +288,7 @@ def train(args: Args) -> Path:
         leave_cores_to_emulators(args.threads)
     rng = np.random.default_rng(args.seed)
 
-    envs: Any = make_vector(args, args.num_envs, **args.rules())
+    envs: Any = make_vector(args, args.num_envs, args.action_repeat, **args.rules())
     collector, screens = Collector(envs), Screens(PREPARE[args.network], device)
     bonus = args.make_bonus(collector.feature_dim, envs.single_action_space)
     tracker = Tracker(bonus, args.num_envs, envs.single_action_space)

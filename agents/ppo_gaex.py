@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
@@ -34,6 +34,7 @@ from gaex.training import (
     RewardScaler,
     Run,
     SuccessRate,
+    Within,
     charge_deaths,
     fast_bfloat16,
     generalized_advantages,
@@ -60,8 +61,10 @@ class Args(GridArgs):
     """agent steps to train for (1M on MiniGrid, 10M on Atari and Mario)"""
     num_envs: EnvCount = 16
     """environments played at once (64 on MiniGrid)"""
+    action_repeat: Annotated[int, Within(1, 15)] = 1
+    """steps that each chosen action lasts, which make one move. The discount and the bonus are for each move"""
     num_steps: Count = 128
-    """steps in each environment between updates (64 on MiniGrid)"""
+    """moves in each environment between updates (64 on MiniGrid)"""
     minibatches: Count = 8
     """gradient steps in an epoch (4 on Atari and Mario)"""
     epochs: Count = 4
@@ -103,6 +106,9 @@ class Args(GridArgs):
             raise InputError(f"--num-envs times --num-steps is {steps:,}, and a rollout holds at most {most:,} steps")
         if steps % self.minibatches or steps < 2 * self.minibatches:
             raise InputError(f"--minibatches must divide the {steps} steps of a rollout into parts of 2 or more")
+
+    def idle_flags(self) -> dict[str, str]:
+        return super().idle_flags() | ({"action_repeat": "environments outside EnvPool"} if self.envpool else {})
 
 
 GRIDS: dict[str, Any] = {
@@ -234,7 +240,7 @@ def make_update(
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args, **options)
+    return make_single(args, args.action_repeat, **options)
 
 
 def make_inputs(args: Args, space: gym.Space) -> PolicyInputs:
@@ -242,7 +248,7 @@ def make_inputs(args: Args, space: gym.Space) -> PolicyInputs:
 
 
 def train(args: Args) -> Path:
-    envs = make_vector(args, args.num_envs)
+    envs = make_vector(args, args.num_envs, args.action_repeat)
     collector, inputs = Collector(envs), make_inputs(args, envs.single_observation_space)
     bonus = args.make_bonus(collector.feature_dim, envs.single_action_space)
     tracker = Tracker(bonus, args.num_envs, envs.single_action_space)
@@ -297,7 +303,7 @@ def train(args: Args) -> Path:
                     Played(outputs, hidden, actions, step.rewards, bonuses, step.terminated, step.ended, step.truncated)
                 )
                 seen += [collector.observations] if inputs.width else []
-                run.log_vector_step(step)
+                run.log_vector_step(step, args.action_repeat)
 
             # Value the whole rollout at once. A truncated episode is worth its last state, not the next one's first.
             played = Played(*(np.stack(column) for column in zip(*steps, strict=True)))

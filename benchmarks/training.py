@@ -129,7 +129,9 @@ def sb3_sac(env_id: str, threads: int, watch: Stopwatch) -> float:
 def emulators(flags: str, watch: Stopwatch) -> float:
     """The games of a DQN run, under random actions, on all cores."""
     args = find_script("dqn_gaex").Args.parse(flags.split())
-    work = stepping(gaex.vector.make_atari(args.env_id, args.num_envs, **args.rules()))
+    work = stepping(
+        gaex.vector.make_atari(args.env_id, args.num_envs, frame_skip=4 * args.action_repeat, **args.rules())
+    )
     rate_of(work, 1)
     return args.action_repeat * rate_of(work, watch.seconds)
 

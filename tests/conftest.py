@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,10 @@ import torch
 from gaex import _kernels
 
 torch.set_num_threads(1)
+# There is one server, and it starts with the first test that needs it. Without this, each of its children loads torch.
+multiprocessing.set_forkserver_preload(
+    ["gaex.agents.dqn_gaex_chain", "pandas", "torch._dynamo", "torch.utils.tensorboard"]
+)
 
 
 @pytest.fixture

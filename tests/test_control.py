@@ -5,12 +5,15 @@ import pickle
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gaex.agents import ppo_gaex
 from gymnasium.utils.env_checker import check_env
 
 import gaex
+from gaex.runs.checkpoints import load_checkpoint
 from gaex.training import make_single
+from test_training import train
 
 TASKS = ["SparseMountainCar", "SparseCartPoleSwingup", "SparseHalfCheetah", "SwimmerGather"]
 
@@ -110,6 +113,25 @@ def test_walls_stop_the_swimmer():
     env = started("SwimmerGather").unwrapped
     env.set_state(np.array((6.9, 0, 0, 0, 0)), np.array((5.0, 0, 0, 0, 0)))
     assert max(env.step(np.zeros(2))[4]["x_position"] for _ in range(20)) < 7.1
+
+
+def test_a_repeated_action_is_that_many_steps_of_the_task():
+    args = ppo_gaex.Args.parse(["--env-id", "Pendulum-v1", "--action-repeat", "4"])
+    held, plain = ppo_gaex.make_env(args), gym.make("Pendulum-v1")
+    held.reset(seed=0)
+    plain.reset(seed=0)
+    observation, reward, *_ = held.step([1.0])
+    steps = [plain.step([1.0]) for _ in range(4)]
+    assert np.array_equal(observation, steps[-1][0]) and reward == pytest.approx(sum(step[1] for step in steps))
+
+
+@pytest.mark.parametrize(("env_id", "length"), [("Pendulum-v1", 200), ("Freeway", 2044)])
+def test_ppo_counts_every_step_of_a_repeated_action(env_id, length, tmp_path):
+    flags = f"--env-id {env_id} --action-repeat 10 --num-envs 1 --num-steps 220 --epochs 1 --minibatches 2"
+    train(ppo_gaex, tmp_path, f"{flags} --total-timesteps 2200")
+    first = pd.read_csv(tmp_path / "episodes.csv").iloc[0]
+    assert first["step"] == first["length"] == pytest.approx(length, abs=10)
+    assert load_checkpoint(tmp_path)["step"] == 2200
 
 
 def test_a_maze_reports_cells_that_lie_in_its_corridors():

@@ -51,7 +51,6 @@ def test_an_extended_run_is_bit_identical_to_an_unbroken_one(tmp_path, more):
 def test_fifty_kills(tmp_path, rng):
     """Each process resumes, and is killed at a random moment, often while it writes a checkpoint."""
     context, folder = multiprocessing.get_context("forkserver"), tmp_path / "killed"
-    context.set_forkserver_preload(["gaex.agents.dqn_gaex_chain", "pandas", "torch._dynamo", "torch.utils.tensorboard"])
     folder.mkdir()
     flags = f"train dqn_gaex_chain {CHAIN} --total-timesteps 100000000 --checkpoint-minutes 0.0005 --resume"
 

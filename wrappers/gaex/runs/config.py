@@ -87,7 +87,7 @@ def read_config(folder: str | Path) -> dict[str, Any]:
     if version < 4:
         config = _before_version_4(config) | config
     if version < 5 and "gae_lambda" in config:
-        config = {"patience": None} | config
+        config = {"patience": None, "action_repeat": 1} | config
     return config
 
 

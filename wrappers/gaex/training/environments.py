@@ -14,6 +14,7 @@ from gaex.envs import atari, mario
 from gaex.envs.by_name import is_atari, is_console, make_gym
 from gaex.envs.control.cells import MazeCells, is_maze
 from gaex.envs.grids import Grid, Variant, is_grid
+from gaex.envs.lives import FRAME_SKIP
 from gaex.envs.vector import atari as vector_atari
 from gaex.envs.vector import mario as vector_mario
 from gaex.envs.vector.grids import PooledGrids
@@ -50,12 +51,14 @@ class _CopyLastObservation(gym.Wrapper):
         return (deepcopy(step[0]), *step[1:]) if step[2] or step[3] else step
 
 
-def _make_scored(args: RunArgs, **options: Any) -> gym.Env:
+def _make_scored(args: RunArgs, repeat: int, **options: Any) -> gym.Env:
     env = make_gym(args.env_id, **options)
     if is_grid(args.env_id):
         env = Grid(env, args.variant() if isinstance(args, GridArgs) else Variant())
     if is_maze(args.env_id):
         env = MazeCells(env)
+    if repeat > 1:
+        env = gym.wrappers.RepeatAction(env, repeat)
     return gym.wrappers.RecordEpisodeStatistics(_plain_view(env) if args.plain_view else env)
 
 
@@ -74,30 +77,31 @@ def with_features(env: Any, args: RunArgs) -> Any:
     return env
 
 
-def _console_options(args: GameArgs) -> dict[str, Any]:
+def _console_options(args: GameArgs, repeat: int) -> dict[str, Any]:
     own = {"sticky_actions": args.sticky_actions} if is_atari(args.env_id) else {"actions": args.mario_actions}
-    return {"screen": find_bonus(args.bonus).reads == "bass", **own}
+    return {"screen": find_bonus(args.bonus).reads == "bass", "frame_skip": FRAME_SKIP * repeat, **own}
 
 
-def make_single(args: RunArgs, **options: Any) -> gym.Env:
+def make_single(args: RunArgs, repeat: int = 1, **options: Any) -> gym.Env:
     """One environment, with the features that the bonus reads, and whole games' scores in `info["episode"]`.
 
     Args:
+        repeat: the steps that each action lasts.
         options: of `make_atari`, `make_mario` or `gym.make`.
     """
     if isinstance(args, GameArgs) and is_console(args.env_id):
         make: Any = atari.make_atari if is_atari(args.env_id) else mario.make_mario
-        env = make(args.env_id, **_console_options(args), **options)
+        env = make(args.env_id, **_console_options(args, repeat) | options)
     else:
-        env = _make_scored(args, **options)
+        env = _make_scored(args, repeat, **options)
     return with_features(env, args)
 
 
-def make_vector(args: RunArgs, num_envs: int, **options: Any) -> VectorEnv:
+def make_vector(args: RunArgs, num_envs: int, repeat: int = 1, **options: Any) -> VectorEnv:
     """`make_single` for many environments, with same-step autoreset."""
     if isinstance(args, GameArgs) and is_console(args.env_id):
         print(f"Starting {num_envs} games of {args.env_id}", file=sys.stderr)  # each takes a tenth of a second or more
-        options |= _console_options(args)
+        options = _console_options(args, repeat) | options
     if is_atari(args.env_id):
         envs = vector_atari.make_atari(args.env_id, num_envs, cells=True, threads=args.threads, **options)
     elif is_console(args.env_id):
@@ -105,6 +109,6 @@ def make_vector(args: RunArgs, num_envs: int, **options: Any) -> VectorEnv:
     elif isinstance(args, GridArgs) and args.envpool:
         envs = PooledGrids(args.env_id, num_envs, args.variant())
     else:
-        factories = [lambda: _CopyLastObservation(_make_scored(args, **options))] * num_envs
+        factories = [lambda: _CopyLastObservation(_make_scored(args, repeat, **options))] * num_envs
         envs = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
     return with_features(envs, args)

@@ -240,7 +240,7 @@ class Run:
         """Counts one step of a `Collector`, and logs its cells and finished games.
 
         Args:
-            repeat: how many steps of 4 frames it stands for.
+            repeat: how many steps it stands for, where each action is repeated.
         """
         ended, info = outcome.ended, outcome.info
         self.advance(repeat * len(ended))
