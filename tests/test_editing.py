@@ -54,7 +54,7 @@ def test_gymnasiums_vector_wrappers_go_around_the_games(tmp_path, monkeypatch, o
     def seven(envs):
         return gym.wrappers.vector.TransformReward(envs, lambda rewards: rewards + 7)
 
-    def make_vector(args, num_envs, **rules):
+    def make_vector(args, num_envs, repeat, **rules):
         games = gaex.vector.make_atari(args.env_id, num_envs, **rules)
         return seven(gaex.vector.AbstractState(games)) if outermost else gaex.vector.AbstractState(seven(games))
 

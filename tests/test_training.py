@@ -42,7 +42,7 @@ def weights(folder):
 
 
 def in_place_of_atari(monkeypatch, game):
-    def make_vector(args, num_envs, **rules):
+    def make_vector(args, num_envs, repeat, **rules):
         factories = [lambda: gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(game()))] * num_envs
         return gaex.vector.AbstractState(gym.vector.SyncVectorEnv(factories, autoreset_mode="SameStep"))
 

@@ -87,20 +87,22 @@ class SwimmerGather(SwimmerEnv):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
         self.do_simulation(require_forces(action, self.model.nu), self.frame_skip)
-        left = np.hypot(*(self.places - self.centre).T) > self.CATCH_RANGE
-        reward = float(self.worths[~left].sum())
-        self.places, self.worths = self.places[left], self.worths[left]
-        return self._get_obs(), reward, not left.any(), False, self._get_reset_info()
+        centre, reward = self.centre.tolist(), 0.0
+        left = [math.dist(place, centre) > self.CATCH_RANGE for place in self.places.tolist()]
+        if not all(left):
+            reward = float(self.worths[np.logical_not(left)].sum())
+            self.places, self.worths = self.places[left], self.worths[left]
+        return self._get_obs(), reward, not any(left), False, self._get_reset_info()
 
     def _get_obs(self) -> np.ndarray:
         (x, y), heading = self.centre.tolist(), float(self.data.qpos[2])
-        readings = np.zeros((2, self.SENSORS))
+        readings = [0.0] * (2 * self.SENSORS)
         for (there_x, there_y), worth in zip(self.places.tolist(), self.worths.tolist(), strict=True):
             from_right = (math.atan2(there_y - y, there_x - x) - heading + math.pi / 2) % math.tau
             if (sector := int(from_right / math.pi * self.SENSORS)) < self.SENSORS:
-                sensor = int(worth < 0), sector
+                sensor = sector + self.SENSORS * (worth < 0)
                 readings[sensor] = max(readings[sensor], 1 - math.hypot(there_x - x, there_y - y) / self.SENSOR_RANGE)
-        return np.concatenate((super()._get_obs(), readings.ravel()))
+        return np.concatenate((self.data.qpos, self.data.qvel, readings))
 
     def _get_reset_info(self) -> dict[str, Any]:
         x, y = self.centre.tolist()
