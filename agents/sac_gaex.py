@@ -35,7 +35,6 @@ from gaex.training import (
     Run,
     Within,
     charge_deaths,
-    fast_bfloat16,
     is_console,
     launch,
     make_follower,
@@ -84,8 +83,6 @@ class Args(ReplayArgs):
     """the entropy that the temperature holds the policy to, for each number of an action"""
     charge_deaths: bool = True
     """under a centred bonus, an end without reward is no escape from familiar places"""
-    bfloat16: bool = True
-    """multiply the hidden layers in bfloat16, where the hardware has it"""
 
     def check(self) -> None:
         super().check()
@@ -94,9 +91,9 @@ class Args(ReplayArgs):
 
 
 class Actor(nn.Module):
-    def __init__(self, args: Args, inputs: int, actions: int, bfloat16: bool) -> None:
+    def __init__(self, args: Args, inputs: int, actions: int) -> None:
         super().__init__()
-        self.layers = Perceptrons(1, inputs, args.hidden, 2 * actions, bfloat16)
+        self.layers = Perceptrons(1, inputs, args.hidden, 2 * actions)
         self.log_temperature = nn.Parameter(torch.zeros(()))
 
     def forward(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -175,9 +172,8 @@ def train(args: Args) -> Path:
     bonus = args.make_bonus(collector.feature_dim, space)
     tracker = Tracker(bonus, args.num_envs, space)
 
-    bfloat16 = args.bfloat16 and fast_bfloat16(device)
-    actor = Actor(args, inputs.width, size, bfloat16).to(device)
-    critics = Perceptrons(2, inputs.width + size, args.hidden, 1, bfloat16).to(device)
+    actor = Actor(args, inputs.width, size).to(device)
+    critics = Perceptrons(2, inputs.width + size, args.hidden, 1).to(device)
     targets = copy.deepcopy(critics).requires_grad_(False)
     actor_optimizer = make_optimizer("adam", actor, args.learning_rate, 1e-8)
     critic_optimizer = make_optimizer("adam", critics, args.learning_rate, 1e-8)
@@ -247,7 +243,7 @@ def train(args: Args) -> Path:
 def load_policy(args: Args, env: Any, parts: dict[str, Any]) -> Callable[[Any], Any]:
     """For `gaex evaluate`: from an observation to the action at the policy's mean."""
     inputs = FlatInputs(env.observation_space)
-    actor = Actor(args, inputs.width, gym.spaces.flatdim(env.action_space), bfloat16=False)
+    actor = Actor(args, inputs.width, gym.spaces.flatdim(env.action_space))
     actor.load_state_dict(parts["network"])
 
     def policy(observation: Any) -> Any:

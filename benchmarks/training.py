@@ -207,10 +207,7 @@ def main(
                 f"SAC on {task}",
                 1050,
                 {f"Stable-Baselines3, {count} threads": partial(sb3_sac, task, count) for count in (1, 2)},
-                {
-                    f"sac_gaex.py {flags}": partial(ours, "sac_gaex", f"--env-id {task} {flags}")
-                    for flags in ("", "--no-bfloat16")
-                },
+                {"sac_gaex.py": partial(ours, "sac_gaex", f"--env-id {task}")},
             )
             for task in ("Pendulum-v1", "Hopper-v5")
         ],

@@ -86,12 +86,17 @@ class Perceptron {
         float *weights = of_parameters.mutable_data(), *features = of_inputs.mutable_data();
         {
             ReleaseGil release(rows * parameter_count() / kTrainingPatience);
-            std::vector<float> error(rows * padded(sizes_.back()));
+            // These are kept between calls: faulting their pages in again would take longer than the products.
+            thread_local std::vector<float> error, spare, transposed;
+            error.assign(rows * padded(sizes_.back()), 0);
             copy_rows(output_gradient.data(), sizes_.back(), error.data(), padded(sizes_.back()), rows, sizes_.back());
             for (size_t layer = layers(); layer-- > 0;) {
                 const Strided below = layer_input(layer, inputs.data(), tape.data(), rows);
                 if (by_parameters) weight_gradient(layer, below, error.data(), rows, weights + weights_at_[layer]);
-                if (by_inputs || layer > 0) error = propagate(layer, parameters.data(), below.data, error.data(), rows);
+                if (!by_inputs && layer == 0) break;
+                transpose(layer, parameters.data(), transposed);
+                propagate(layer, transposed.data(), below.data, error.data(), rows, spare);
+                error.swap(spare);
             }
             if (by_inputs) copy_rows(error.data(), padded(sizes_[0]), features, sizes_[0], rows, sizes_[0]);
         }
@@ -148,19 +153,23 @@ class Perceptron {
         multiply({&one, 0, 0}, error, gradient + sizes_[layer] * stride(layer), 1, rows, stride(layer));
     }
 
-    std::vector<float> propagate(size_t layer, const float* parameters, const float* below, const float* error, Size rows) const {
+    void transpose(size_t layer, const float* parameters, std::vector<float>& transposed) const {
         const Size inputs = sizes_[layer], outputs = sizes_[layer + 1], width = padded(inputs);
         const float* weights = parameters + weights_at_[layer];
-        std::vector<float> transposed(outputs * width), result(rows * width);
+        transposed.assign(outputs * width, 0);
         for (Size first = 0; first < inputs; first += 8)  // in bands, whose rows stay in cache
             for (Size o = 0; o < outputs; ++o)
                 for (Size i = first; i < std::min(first + 8, inputs); ++i) transposed[o * width + i] = weights[i * stride(layer) + o];
-        multiply({error, stride(layer), 1}, transposed.data(), result.data(), rows, outputs, width);
+    }
+
+    void propagate(size_t layer, const float* transposed, const float* below, const float* error, Size rows, std::vector<float>& result) const {
+        const Size width = padded(sizes_[layer]);
+        result.resize(rows * width);
+        multiply({error, stride(layer), 1}, transposed, result.data(), rows, sizes_[layer + 1], width);
         if (layer > 0)
             vectorized([errors = result.data(), below, count = rows * width, slope = slope_](auto) {
                 for (Size i = 0; i < count; ++i) errors[i] *= std::max(static_cast<float>(below[i] > 0), slope);
             });
-        return result;
     }
 
     std::vector<Size> sizes_, weights_at_{0}, outputs_at_{0};

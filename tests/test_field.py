@@ -15,6 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 import gaex
 from gaex.bonuses.parts import convolutional
 from gaex.bonuses.parts.embedded import EmbeddedBonus, Transitions
+from gaex.bonuses.parts.network import layers_in
 from gaex.bonuses.parts.scaled import ScaledBonus
 from gaex.bonuses.registry import BONUSES, find_bonus
 from gaex.runs.checkpoints import load_checkpoint
@@ -119,7 +120,7 @@ def test_the_embeddings_gradient_is_that_of_its_loss(rng, discrete):
     weights = [torch.tensor(network.parameters, requires_grad=True) for network in networks]
 
     def run(which, *inputs):
-        (first, bias), (second, last_bias) = networks[which].layers(weights[which])
+        (first, bias), (second, last_bias) = layers_in(weights[which], networks[which].sizes)
         hidden = torch.cat([torch.as_tensor(part) for part in inputs], 1) @ first + bias
         return torch.nn.functional.leaky_relu(hidden, 0.2) @ second + last_bias
 

@@ -12,7 +12,7 @@ import pytest
 
 from gaex import _kernels, abstract_state, bass_features, pixel_features
 from gaex.bonuses.counts import Planes
-from gaex.bonuses.parts.network import Network, gaussian
+from gaex.bonuses.parts.network import Network, gaussian, layers_in
 from gaex.bonuses.parts.scaling import Standardizer
 from gaex.bonuses.parts.trained import squared_norms
 from gaex.features.images import from_pixels, resize, to_pixels
@@ -198,7 +198,7 @@ def test_counts_stay_bounded_and_never_fall_short(rng):
 
 
 def reference_outputs(network, parameters, inputs):
-    for depth, (weights, biases) in enumerate(network.layers(parameters)):
+    for depth, (weights, biases) in enumerate(layers_in(parameters, network.sizes)):
         inputs = (np.where(inputs > 0, inputs, network.slope * inputs) if depth else inputs) @ weights + biases
     return inputs
 

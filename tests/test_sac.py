@@ -9,6 +9,7 @@ from gymnasium import spaces
 from torch import distributions
 
 import gaex
+from gaex.bonuses.parts.network import tensor_outputs
 from gaex.experiments.evaluate import evaluate
 from gaex.experiments.report import report
 from gaex.runs.checkpoints import load_checkpoint
@@ -62,15 +63,19 @@ def test_the_squashed_density_is_torchs_and_stays_finite():
     assert squashed_gaussian(torch.tensor([[500.0, -500.0]]), torch.zeros(1, 2))[1].isfinite().all()
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_perceptrons_are_separate_networks(bfloat16):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_perceptrons_have_the_outputs_and_gradients_of_torchs_layers(frozen):
     torch.manual_seed(0)
-    both, inputs = Perceptrons(2, 5, 32, 3, bfloat16), torch.randn(7, 5)
-    for index, outputs in enumerate(both(inputs)):
-        hidden = (inputs @ both.first[index] + both.first_bias[index]).relu()
-        hidden = (hidden @ both.middle[index] + both.middle_bias[index]).relu()
-        expected = hidden @ both.last[index] + both.last_bias[index]
-        torch.testing.assert_close(outputs, expected, rtol=0, atol=5e-3 if bfloat16 else 1e-6)
+    both, inputs = Perceptrons(2, 5, 33, 3).requires_grad_(not frozen), torch.randn(41, 5, requires_grad=True)
+    expected = torch.stack([tensor_outputs(own, (5, 33, 33, 3), 0.0, inputs) for own in both.weights])
+    torch.testing.assert_close(both(inputs), expected)
+    with torch.no_grad():
+        torch.testing.assert_close(both(inputs), expected)
+    assert not expected[0].allclose(expected[1])
+    leaves = (inputs,) if frozen else (inputs, both.weights)
+    gradients = (torch.autograd.grad(outputs.amin(0).sum(), leaves) for outputs in (both(inputs), expected))
+    torch.testing.assert_close(*gradients)
+    assert both.to("meta")(inputs.to("meta")).shape == (2, 41, 3)
 
 
 def test_actions_spread_over_any_box():

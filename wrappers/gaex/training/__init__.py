@@ -18,7 +18,8 @@ from gaex.training.episodes import Episode, Player, make_player
 from gaex.training.grid_trunk import GridTrunk
 from gaex.training.inputs import FlatInputs, PolicyInputs
 from gaex.training.launching import launch
-from gaex.training.networks import NatureTrunk, Perceptrons, WideLinear
+from gaex.training.networks import NatureTrunk, WideLinear
+from gaex.training.perceptrons import Perceptrons
 from gaex.training.replay import Batch, Replay
 from gaex.training.rewards import RewardScaler, SuccessRate
 from gaex.training.run import Run

@@ -45,28 +45,3 @@ class WideLinear(nn.Linear):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return torch.addmm(self.bias[:, None], self.weight, inputs.T).T
-
-
-class Perceptrons(nn.Module):
-    """`count` networks with two hidden layers, run as one: [B, inputs] to [count, B, outputs].
-
-    With `bfloat16`, only the product between the hidden layers is reduced. It is nearly all of the work, and the
-    inputs and outputs keep their precision.
-    """
-
-    def __init__(self, count: int, inputs: int, hidden: int, outputs: int, bfloat16: bool) -> None:
-        super().__init__()
-        self.middle_type = torch.bfloat16 if bfloat16 else torch.float32
-
-        def drawn(rows: int, columns: int, fan_in: int) -> nn.Parameter:
-            return nn.Parameter(torch.empty(count, rows, columns).uniform_(-(fan_in**-0.5), fan_in**-0.5))
-
-        self.first, self.first_bias = drawn(inputs, hidden, inputs), drawn(1, hidden, inputs)
-        self.middle, self.middle_bias = drawn(hidden, hidden, hidden), drawn(1, hidden, hidden)
-        self.last, self.last_bias = drawn(hidden, outputs, hidden), drawn(1, outputs, hidden)
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        kind = self.middle_type
-        hidden = torch.baddbmm(self.first_bias, inputs.expand(len(self.first), -1, -1), self.first).to(kind).relu_()
-        hidden = torch.baddbmm(self.middle_bias.to(kind), hidden, self.middle.to(kind)).relu_()
-        return torch.baddbmm(self.last_bias, hidden.float(), self.last)

@@ -31,6 +31,26 @@ def gaussian(rng: np.random.Generator, rows: int, width: int) -> np.ndarray:
     return _normal_quantiles().take(ranks, mode="wrap").reshape(rows, width)
 
 
+def layers_in(flat: Any, sizes: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+    """Views of each layer's weights [inputs, outputs] and biases, in an array laid out as the kernel's parameters."""
+    start = 0
+    for inputs, outputs in pairwise(sizes):
+        end = start + (inputs + 1) * padded(outputs)
+        block = flat[start:end].reshape(inputs + 1, -1)[:, :outputs]
+        yield block[:-1], block[-1]
+        start = end
+
+
+def tensor_outputs(flat: Any, sizes: Sequence[int], slope: float, inputs: Any) -> Any:
+    """What the kernel computes, for torch tensors on any device."""
+    from torch import addmm
+    from torch.nn.functional import leaky_relu
+
+    for depth, (weights, biases) in enumerate(layers_in(flat, sizes)):
+        inputs = addmm(biases, leaky_relu(inputs, slope) if depth else inputs, weights)
+    return inputs
+
+
 class Network(Stateful):
     """Leaky ReLU between layers and a linear output, initialised as `torch.nn.Linear` is."""
 
@@ -44,32 +64,18 @@ class Network(Stateful):
         self.parameters = np.zeros(self._kernel.parameter_count, np.float32)
         self.mean, self.mean_square = np.zeros_like(self.parameters), np.zeros_like(self.parameters)  # Adam's
         self.steps = 0
-        for weights, biases in self.layers(self.parameters):
+        for weights, biases in layers_in(self.parameters, self.sizes):
             bound = len(weights) ** -0.5
             weights[:] = rng.uniform(-bound, bound, weights.shape)
             biases[:] = rng.uniform(-bound, bound, biases.shape)
-
-    def layers(self, flat: Any) -> Iterator[tuple[Any, Any]]:
-        """Views of each layer's weights [inputs, outputs] and biases, in an array laid out as `parameters`."""
-        start = 0
-        for inputs, outputs in pairwise(self.sizes):
-            end = start + (inputs + 1) * padded(outputs)
-            block = flat[start:end].reshape(inputs + 1, -1)[:, :outputs]
-            yield block[:-1], block[-1]
-            start = end
 
     def __call__(self, inputs: Any) -> Any:
         """The outputs for a NumPy array, or for a torch tensor on its own device."""
         if isinstance(inputs, np.ndarray):
             return self._kernel.predict(self.parameters, inputs)
-        from torch import addmm
-        from torch.nn.functional import leaky_relu
-
         from gaex._core.transfer import upload
 
-        for depth, (weights, biases) in enumerate(self.layers(upload(self.parameters, inputs.device))):
-            inputs = addmm(biases, leaky_relu(inputs, self.slope) if depth else inputs, weights)
-        return inputs
+        return tensor_outputs(upload(self.parameters, inputs.device), self.sizes, self.slope, inputs)
 
     def squared_outputs(self, rows: Any, standardize: Standardizer) -> Any:
         """The squared length [N] of the output for each standardised row."""
