@@ -26,7 +26,7 @@ def main(
     env_id: str = "gaex/SparseMountainCar-v0",
     bonuses: tuple[str, ...] = ("gaex", "simhash", "constant", "none"),
     seeds: tuple[int, ...] = (11, 12, 13, 14, 15),
-    steps: int = 300_000,
+    steps: int = 500_000,
 ) -> None:
     torch.set_num_threads(1)
     for bonus in bonuses:
