@@ -66,7 +66,7 @@ def trunks(batch_size: int) -> Race:
     bfloat16 = fast_bfloat16(CPU)
     ours, stacks = NatureTrunk(4, bfloat16), torch.randint(256, (batch_size, 4, 84, 84), dtype=torch.uint8)
     layers = nn.Sequential(nn.Conv2d(4, 32, 8, stride=4), *copy.deepcopy(ours.layers)[1:])
-    layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layers.to(memory_format=torch.channels_last)
 
     def plain(stacks: torch.Tensor) -> torch.Tensor:
         with reduced_precision(CPU, bfloat16):

@@ -3,6 +3,7 @@
 python benchmarks/hash_codes.py --picture codes.png
 """
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -67,13 +68,17 @@ def main(
     plays = {name: play_randomly(env_id, name, learned + scored, seed) for name in ("pixel-simhash", "bass")}
     plays["learned-hash"] = plays["pixel-simhash"]
     frames, cells = plays["pixel-simhash"].features[learned:], plays["pixel-simhash"].cells[learned:]
-    rows, strips = [("hash", "codes", "alone", "fullest", "same room", "same place")], {}
+    rows: list[tuple[str, ...]] = [("hash", "codes", "alone", "fullest", "same room", "same place", "seconds to learn")]
+    strips = {}
     for name in HASHES:
         features = plays[name].features
         core = find_bonus(name).build(features.shape[1], seed=seed)
+        start = time.perf_counter()
         core.observe(features[:learned])
+        seconds = time.perf_counter() - start
         codes = core.encode(features[learned:])
-        rows.append((name, f"{len(np.unique(codes)):,}", *(f"{share:.2f}" for share in sharing(codes, cells))))
+        shares = (f"{share:.2f}" for share in sharing(codes, cells))
+        rows.append((name, f"{len(np.unique(codes)):,}", *shares, f"{seconds:.1f}"))
         strips[f"{name}: its fullest code"] = spaced(frames[in_fullest_code(codes)])
         if isinstance(core, LearnedHash):
             strips |= {"frames": spaced(frames), "their reconstructions": reconstructed(core, spaced(frames))}

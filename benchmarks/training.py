@@ -169,11 +169,11 @@ def main(
         "hashes": [
             (
                 f"DQN on {env_id}, with the count paper's hashes",
-                22_000,  # after the autoencoder's first training
+                22_000,  # after the autoencoder's first training, which hash_codes.py times
                 {"the default bonus": partial(ours, "dqn_gaex", f"--env-id {env_id}")},
                 {
-                    name: partial(ours, "dqn_gaex", f"--env-id {env_id} --bonus {name}")
-                    for name in ("pixel-simhash", "bass", "learned-hash")
+                    name.split()[0]: partial(ours, "dqn_gaex", f"--env-id {env_id} --bonus {name}")
+                    for name in ("pixel-simhash", "bass", "learned-hash --bonus-options updates=1")
                 },
             )
         ],

@@ -48,7 +48,7 @@ def _descend_on_gpu(parameters: Tensors, gradients: Tensors, means: Tensors, squ
 
 
 def _in_memory_order(tensor: torch.Tensor, parameter: torch.Tensor) -> np.ndarray:
-    return tensor.detach().numpy().transpose(np.argsort(parameter.stride())[::-1])
+    return tensor.detach().numpy().transpose(np.argsort(parameter.stride())[::-1].tolist())
 
 
 def make_optimizer(name: str, network: torch.nn.Module, rate: float, epsilon: float) -> torch.optim.Optimizer:

@@ -54,7 +54,7 @@ class Autoencoder(nn.Module):
             nn.ReLU(),
             nn.ConvTranspose2d(96, GREY_LEVELS, 6, 2),
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def code(self, images: torch.Tensor, bfloat16: bool) -> torch.Tensor:
         # The dense layers stay in float32, or their rounding would drown what tells two frames apart.

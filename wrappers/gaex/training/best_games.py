@@ -23,7 +23,7 @@ class BestGames:
     def ended_by(self, outcome: Outcome) -> Game | None:
         """The best game that this step ended. Call it for every step, once that is stored."""
         final = outcome.info.get("final_info", {})
-        envs = np.flatnonzero(final.get("_episode", ())).tolist()
+        envs: list[int] = np.flatnonzero(final.get("_episode", ())).tolist()
         if not envs:
             return None
         score, env = max((final["episode"]["r"][env], env) for env in envs)

@@ -25,7 +25,7 @@ class NatureTrunk(nn.Module):
             nn.ReLU(inplace=True),
             nn.Conv2d(64, 64, 3),
             nn.ReLU(inplace=True),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
         # Each run of four pixels moves as one 32-bit word. Two simple copies are faster than one permutation.
