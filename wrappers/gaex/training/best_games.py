@@ -23,10 +23,10 @@ class BestGames:
     def ended_by(self, outcome: Outcome) -> Game | None:
         """The best game that this step ended. Call it for every step, once that is stored."""
         final = outcome.info.get("final_info", {})
-        envs: list[int] = np.flatnonzero(final.get("_episode", ())).tolist()
+        envs = np.flatnonzero(final.get("_episode", ())).tolist()
         if not envs:
             return None
         score, env = max((final["episode"]["r"][env], env) for env in envs)
-        origins = self._replay.since(env, self._began[env])
+        origins = self._replay.since(env, int(self._began[env]))
         self._began[envs] = self._replay.written[envs] - 1
         return Game(score, origins)
