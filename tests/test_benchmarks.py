@@ -16,6 +16,7 @@ import host_work
 import mountain_car
 import references
 import reports
+import sac_returns
 import throughput
 import time_to_score
 import timing
@@ -84,6 +85,12 @@ def test_curves_are_kept_and_drawn(tmp_path):
 
 def test_trpo_reports_the_tasks_score_and_not_the_bonus():
     assert mountain_car.final_score("gaex/SparseMountainCar-v0", "constant", 0, 5000) == 0
+
+
+@pytest.mark.parametrize("learner", [sac_returns.ours, sac_returns.theirs])
+def test_each_sac_reports_its_whole_episodes(learner):
+    returns = learner("Pendulum-v1", 400, 0)
+    assert len(returns) == 2 and all(-2000 < value < -500 for value in returns)
 
 
 def test_frames_that_share_a_code_are_counted_in_pairs():

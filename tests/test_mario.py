@@ -4,6 +4,8 @@ import importlib.metadata
 import json
 import multiprocessing
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +122,13 @@ def test_a_dead_worker_stops_the_rest():
         for _ in range(3):
             envs.step([0, 0, 0])
     assert set(multiprocessing.active_children()) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the workers are spawned")
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("import gaex.vector\nprint(len(gaex.vector.make_mario(num_envs=2).reset()[0]))")
+    assert subprocess.check_output([sys.executable, script], text=True, timeout=60) == "2\n"
 
 
 def test_a_longer_frame_skip_is_two_short_steps():
