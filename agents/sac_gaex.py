@@ -57,8 +57,8 @@ class Args(ReplayArgs):
     """a Gymnasium id with Box actions, and observations without images"""
     total_timesteps: CountOrZero = 100_000
     """agent steps to train for"""
-    threads: Annotated[int, Within(1, 1024)] | None = 1
-    """CPU threads for torch"""
+    threads: Annotated[int, Within(1, 1024)] | None = None
+    """CPU threads, of which each critic can use one (None: one for each core)"""
     num_envs: EnvCount = 1
     """environments played at once"""
     buffer_size: Count = 1_000_000
@@ -161,7 +161,7 @@ def make_env(args: Args, **options: Any) -> gym.Env:
 
 
 def train(args: Args) -> Path:
-    device = prepare_device(args.device, args.seed, args.threads)
+    device = prepare_device(args.device, args.seed, threads=1)  # torch's own would spin against the critics'
     rng = np.random.default_rng(args.seed)
 
     envs = make_vector(args, args.num_envs)
@@ -173,7 +173,7 @@ def train(args: Args) -> Path:
     tracker = Tracker(bonus, args.num_envs, space)
 
     actor = Actor(args, inputs.width, size).to(device)
-    critics = Perceptrons(2, inputs.width + size, args.hidden, 1).to(device)
+    critics = Perceptrons(2, inputs.width + size, args.hidden, 1, args.threads).to(device)
     targets = copy.deepcopy(critics).requires_grad_(False)
     actor_optimizer = make_optimizer("adam", actor, args.learning_rate, 1e-8)
     critic_optimizer = make_optimizer("adam", critics, args.learning_rate, 1e-8)

@@ -106,7 +106,7 @@ class Perceptron {
   private:
     static constexpr Size kChunk = 32;  // rows, whose activations stay in cache
     // An update is a chain of calls, so each holds the GIL for longer: up to about half a millisecond.
-    static constexpr Size kTrainingPatience = 100;
+    static constexpr Size kTrainingPatience = 50;
 
     size_t layers() const { return sizes_.size() - 1; }
     Size stride(size_t layer) const { return padded(sizes_[layer + 1]); }

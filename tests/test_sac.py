@@ -78,6 +78,18 @@ def test_perceptrons_have_the_outputs_and_gradients_of_torchs_layers(frozen):
     assert both.to("meta")(inputs.to("meta")).shape == (2, 41, 3)
 
 
+def test_threads_leave_perceptrons_numbers_as_they_are():
+    inputs, results = torch.randn(256, 5, requires_grad=True), []
+    for threads in (1, 2, 3):
+        torch.manual_seed(0)
+        networks = Perceptrons(3, 5, 256, 2, threads)
+        outputs = networks(inputs)
+        with torch.no_grad():
+            scored = networks(inputs)
+        results.append((outputs, scored, *torch.autograd.grad(outputs.amin(0).sum(), (inputs, networks.weights))))
+    torch.testing.assert_close(results[1:], [results[0]] * 2, rtol=0, atol=0)
+
+
 def test_actions_spread_over_any_box():
     space = spaces.Box(np.array((2, -np.inf, 5, -np.inf)), np.array((6, np.inf, np.inf, 1)), dtype=np.float64)
     actions = spread_actions(space, np.outer((-1, 0, 0.5, 1), np.ones(4)))
