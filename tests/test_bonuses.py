@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -280,6 +281,19 @@ def test_a_saved_learned_hash_keeps_its_precision_on_other_hardware(rng, monkeyp
     assert (loaded.encode(images) == core.encode(images)).all()
     with pytest.raises(gaex.InputError, match="bfloat16"):
         gaex.LearnedHash(PIXELS, bfloat16=not saved_in_bfloat16).load_state_dict(state)
+
+
+def test_the_learned_hash_embeds_a_frame_once_for_each_set_of_weights(monkeypatch):
+    core = gaex.LearnedHash(PIXELS, first_training=8, updates=3, batch_size=4)
+    untrained, embedded, code = deepcopy(core.state_dict()), [], core.autoencoder.code
+    monkeypatch.setattr(core.autoencoder, "code", lambda images, _: embedded.append(len(images)) or code(images, False))
+    before = core.encode(frames([0, 1, 0]))
+    assert core.encode(frames([1, 2, 0]))[[2, 0, 2]].tolist() == before.tolist()
+    assert embedded == [2, 1]
+    core.observe(frames([0, 1, 2, 3] * 2))
+    assert (core.encode(frames([0, 1, 0])) != before).all()
+    core.load_state_dict(untrained)
+    assert core.encode(frames([0, 1, 0])).tolist() == before.tolist()
 
 
 def test_the_learned_hash_learns_and_tells_frames_apart(rng):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from gaex import _kernels
 from gaex._core.checks import require_count, require_flag
 from gaex._core.optimizers import make_optimizer
 from gaex._core.precision import fast_bfloat16, reduced_precision
@@ -14,6 +15,7 @@ from gaex._core.transfer import upload
 from gaex.bonuses.counts import EXACT_CELLS, CellCount, Planes
 from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
 from gaex.bonuses.parts.trained import lifelong_memory
+from gaex.bonuses.parts.visits import as_bytes
 from gaex.features.images import from_pixels, to_pixels
 
 CODE_UNITS = 256
@@ -22,6 +24,7 @@ NOISE = 0.3
 BINARY_PENALTY = 10.0
 LABEL_SMOOTHING = 0.003
 _CONVOLUTIONAL = 7  # the encoder's layers before its first dense one
+_MOST_KNOWN = 2**18
 
 
 class Autoencoder(nn.Module):
@@ -118,10 +121,21 @@ class LearnedHash(CellCount):
         self.autoencoder = seeded(Autoencoder, self.rng, self.device).eval()
         self.optimizer = make_optimizer("adam", self.autoencoder, 3e-4, 1e-8)
         self.loss = 0.0
+        self._known: dict[int, bytes] = {}  # the cells of frames, by fingerprint: games repeat many frames exactly
+
+    def cells(self, states: np.ndarray) -> np.ndarray:
+        keys = _kernels.fingerprint(as_bytes(states)).tolist()
+        if len(self._known) > _MOST_KNOWN:
+            self._known.clear()
+        unknown = {key: row for row, key in enumerate(keys) if key not in self._known}
+        if unknown:
+            self._known.update(zip(unknown, map(bytes, self._hashed(states[list(unknown.values())])), strict=True))
+        cells = np.frombuffer(b"".join(self._known[key] for key in keys), np.uint8)
+        return cells.reshape(len(keys), len(self.planes.offsets) // 8)
 
     @torch.no_grad()
-    def cells(self, states: np.ndarray) -> np.ndarray:
-        images = as_images(np.ascontiguousarray(states), self.device)
+    def _hashed(self, states: np.ndarray) -> np.ndarray:
+        images = as_images(states, self.device)
         code = torch.cat([self.autoencoder.code(chunk, self.bfloat16) for chunk in images.split(256)])
         return self.planes.sides((2 * code.round() - 1).numpy(force=True))
 
@@ -146,10 +160,12 @@ class LearnedHash(CellCount):
                 self.optimizer.step()
             self.autoencoder.eval()
         self.loss = loss.item()
+        self._known.clear()
 
     def _take_on(self, state: Mapping[str, Any]) -> None:
         self.settings["bfloat16"] = state["settings"].get("bfloat16")
         self.bfloat16 = bool(self.settings["bfloat16"])
+        self._known.clear()
         super()._take_on(state)
 
     def statistics(self) -> dict[str, float]:
