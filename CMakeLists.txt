@@ -9,7 +9,8 @@ find_package(pybind11 CONFIG REQUIRED)
 
 pybind11_add_module(_kernels NO_EXTRAS
   csrc/abstraction.cpp csrc/counting.cpp csrc/episodic.cpp csrc/images.cpp csrc/matmul.cpp csrc/module.cpp
-  csrc/neighbours.cpp csrc/network.cpp csrc/optimizers.cpp csrc/statistics.cpp csrc/tiles.cpp)
+  csrc/neighbours.cpp csrc/network.cpp csrc/optimizers.cpp csrc/scenes.cpp csrc/squares.cpp csrc/statistics.cpp
+  csrc/tiles.cpp)
 target_compile_features(_kernels PRIVATE cxx_std_17)
 target_compile_options(_kernels PRIVATE -Wall -Wextra -fno-math-errno -fno-trapping-math
   $<$<BOOL:${GAEX_WERROR}>:-Werror>)

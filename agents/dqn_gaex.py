@@ -16,11 +16,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex import Tracker
+from gaex import Bonus, Tracker
 from gaex.training import (
     Amount,
     BatchSize,
     BestGames,
+    Boredom,
     Captured,
     Collector,
     Count,
@@ -56,7 +57,6 @@ from gaex.training import (
     raise_lowest,
     reduced_precision,
     stretch,
-    tile_frames,
 )
 
 
@@ -66,6 +66,9 @@ class Args(ReplayArgs, GameArgs):
 
     env_id: str = "Venture"
     """an Atari game, SuperMarioBros, or one of its stages such as SuperMarioBros-1-1"""
+    bonus: str = "scene-count"
+    """scene-count, gaex, or any other of docs/bonuses.md, such as rnd or none. The presets fast and paper, a flag of
+    the GAN and --features each make gaex the default"""
     preset: Literal["lean", "fast", "paper"] = "lean"
     """other defaults than those shown here. fast: the paper's network in large batches, for a GPU; paper: Tables 2
     and 3 as published"""
@@ -83,6 +86,8 @@ class Args(ReplayArgs, GameArgs):
     """Atari: a game is cut off after this many frames"""
     network: Literal["tiles", "nature"] = "tiles"
     """tiles: a small network on 42×42 pixels; nature: the paper's, on 84×84"""
+    scenes: Annotated[int, Within(1, 256)] = 256
+    """tiles: how many backgrounds, such as a game's rooms, it learns to look past"""
     dueling: bool = True
     """separate value and advantage streams (fast and paper turn this off on Freeway)"""
     advantage_scale: Amount = 0.3
@@ -90,7 +95,7 @@ class Args(ReplayArgs, GameArgs):
     value_stretch: Amount = 8.0
     """Q is z (1 + stretch |z|) for the network's output z, so small values, far from any reward, have small errors"""
     buffer_size: Count = 500_000
-    """moves that the replay holds, at 2.4 kB each, or 7.7 kB under the nature network"""
+    """moves that the replay holds, at 1.8 kB each, or 7.7 kB under the nature network"""
     learning_starts: CountOrZero = 10_000
     """steps before the first update"""
     batch_size: BatchSize = 128
@@ -101,6 +106,10 @@ class Args(ReplayArgs, GameArgs):
     """the share of a batch that is drawn from the moves before a positive reward"""
     reward_span: Count = 50
     """how many moves before the reward those may lie"""
+    bonus_share: Fraction = 0.25
+    """the share of a batch that is drawn from the moves before a high bonus"""
+    bonus_span: Count = 30
+    """how many moves before that bonus those may lie"""
     bonus_floor: Fraction = 0.25
     """under a bonus that is centred on each batch, as the default is, this share of the lowest is raised first"""
     replay_best: bool = False
@@ -129,12 +138,16 @@ class Args(ReplayArgs, GameArgs):
     """where its second fall ends"""
     epsilon_decays: tuple[Amount, Amount] = (1e-5, 1e-8)
     """what each step of training takes off that chance, in the first fall and the second"""
+    epsilon_bored: Fraction = 0.2
+    """the least chance of a random action in a game that has shown nothing new for eight moves"""
     longest_hold: Count = 50
     """a random action is held for n moves, up to this many, with a chance in proportion to 1/n²"""
 
     @classmethod
     def defaults(cls, typed: Self) -> Self:
         settings = PRESETS[typed.preset] | (MARIO if is_mario(typed.env_id) else {})
+        if typed.gan_options() or typed.features is not None:
+            settings["bonus"] = "gaex"
         return cls(**settings, dueling=typed.preset == "lean" or "freeway" not in typed.env_id.lower())
 
     def rules(self) -> dict[str, Any]:
@@ -146,16 +159,20 @@ class Args(ReplayArgs, GameArgs):
         super().check()
         if not is_console(self.env_id):
             raise InputError(f"{self.env_id} is not Atari or Mario. Use dqn_gaex_chain.py or ppo_gaex.py.")
+        if self.reward_share + self.bonus_share > 1:
+            raise InputError("--reward-share and --bonus-share are shares of one batch, so together at most 1")
 
     def idle_flags(self) -> dict[str, str]:
         idle = super().idle_flags()
         idle |= {"max_frames": "Atari"} if is_mario(self.env_id) else {}
         idle |= {"life_discount": "--no-episodic-life"} if self.episodic_life else {}
+        idle |= {} if self.network == "tiles" else {"scenes": "--network tiles"}
         idle |= {} if self.dueling else {"advantage_scale": "--dueling"}
         return idle
 
 
 FAST: dict[str, Any] = {
+    "bonus": "gaex",
     "total_timesteps": 50_000_000,
     "num_envs": 256,
     "action_repeat": 1,
@@ -171,6 +188,7 @@ FAST: dict[str, Any] = {
     "train_every": 64,
     "reward_share": 0.0,
     "reward_span": 100,
+    "bonus_share": 0.0,
     "gamma": 0.99,
     "n_step": 10,
     "double_q": True,
@@ -180,6 +198,7 @@ FAST: dict[str, Any] = {
     "epsilon_middle": 0.05,
     "epsilon_end": 0.01,
     "epsilon_decays": (5e-7, 5e-9),
+    "epsilon_bored": 0.0,
     "longest_hold": 1,
 }
 PAPER = FAST | {
@@ -200,12 +219,12 @@ class QNetwork(nn.Module):
     def __init__(self, args: Args, actions: int, bfloat16: bool) -> None:
         super().__init__()
         small = args.network == "tiles"
-        self.trunk = TileTrunk(4, bfloat16) if small else NatureTrunk(4, bfloat16)
         self.width = 256 if small else 512
+        self.trunk = TileTrunk(4, self.width, args.scenes, bfloat16) if small else NatureTrunk(4, bfloat16)
         self.advantage_scale, self.value_stretch = args.advantage_scale, args.value_stretch
-        # The paper's streams have a hidden layer each, which is one product here. The small network's share one.
-        streams = 2 if args.dueling and not small else 1
-        self.hidden = (nn.Linear if small else WideLinear)(self.trunk.outputs, streams * self.width)
+        # The paper's streams have a hidden layer each, which is one product here. The small trunk ends in a shared one.
+        streams = 2 if args.dueling else 1
+        self.hidden = nn.Identity() if small else WideLinear(NatureTrunk.outputs, streams * self.width)
         self.normalize = nn.LayerNorm(self.width) if small else nn.Identity()
         self.advantage = nn.Linear(self.width, actions)
         self.value = nn.Linear(self.width, 1) if args.dueling else None
@@ -229,9 +248,6 @@ class QNetwork(nn.Module):
     @torch.no_grad()
     def greedy(self, stacks: torch.Tensor) -> torch.Tensor:
         return self(stacks).argmax(1)
-
-
-PREPARE: dict[str, Callable[[np.ndarray], np.ndarray]] = {"tiles": tile_frames, "nature": np.array}
 
 
 def epsilon_at(args: Args, step: int) -> float:
@@ -269,13 +285,15 @@ def make_update(network: QNetwork, optimizer: torch.optim.Optimizer, double_q: b
     return update
 
 
-def draw_origins(args: Args, replay: Replay, count: int, rng: np.random.Generator) -> np.ndarray:
+def draw_origins(args: Args, replay: Replay, bonus: Bonus, count: int, rng: np.random.Generator) -> np.ndarray:
     """Where in the replay `count` windows begin."""
-    if not (args.reward_share and args.extrinsic_weight):  # without rewards, they must not steer the replay
-        return replay.uniform(count, rng)
-    rewarded = replay.before_rewards(round(args.reward_share * count), args.reward_span, rng)
-    others = replay.uniform(count - rewarded.shape[1], rng)
-    return rng.permutation(np.hstack((rewarded, others)), axis=1)
+    chosen = []
+    if args.reward_share and args.extrinsic_weight:  # without rewards, they must not steer the replay
+        chosen.append(replay.before_rewards(int(args.reward_share * count), args.reward_span, rng))
+    if args.bonus_share:
+        chosen.append(replay.before_bonuses(int(args.bonus_share * count), args.bonus_span, bonus.score_encoded, rng))
+    others = replay.uniform(count - sum(origins.shape[1] for origins in chosen), rng)
+    return rng.permutation(np.hstack((*chosen, others)), axis=1) if chosen else others
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
@@ -284,23 +302,25 @@ def make_env(args: Args, **options: Any) -> gym.Env:
 
 def train(args: Args) -> Path:
     device = prepare_device(args.device, args.seed, args.threads)
-    if args.network == "tiles" and device.type == "cpu":
-        leave_cores_to_emulators(args.threads)
     rng = np.random.default_rng(args.seed)
 
     envs: Any = make_vector(args, args.num_envs, args.action_repeat, **args.rules())
-    collector, screens = Collector(envs), Screens(PREPARE[args.network], device)
+    collector = Collector(envs)
     bonus = args.make_bonus(collector.feature_dim, envs.single_action_space)
     tracker = Tracker(bonus, args.num_envs, envs.single_action_space)
+    # A bonus that reads pixels trains convolutions, which do gain from torch's threads.
+    if args.network == "tiles" and device.type == "cpu" and bonus.reads != "pixels":
+        leave_cores_to_emulators(args.threads)
 
     action_count = int(envs.single_action_space.n)
     network = QNetwork(args, action_count, args.bfloat16 and fast_bfloat16(device)).to(device)
     target = copy.deepcopy(network).requires_grad_(False)
     optimizer = make_optimizer(args.optimizer, network, args.learning_rate, args.optimizer_epsilon)
+    screens = Screens(network.trunk.prepare, device)
     replay = Replay(
         args.buffer_size,
         args.num_envs,
-        frame=PREPARE[args.network](np.zeros((1, 84, 84), np.uint8))[0],
+        frame=screens.example_frame(),
         code=tracker.example_code(),
         depth=4,
         max_steps=args.n_step,
@@ -311,6 +331,7 @@ def train(args: Args) -> Path:
     update = Captured(make_update(network, optimizer, args.double_q), optimizer)
     follow = make_follower(target, network)
     random_actions = RandomActions(args.num_envs, action_count, args.longest_hold, rng)
+    boredom = Boredom(args.num_envs)
     steps_a_round = args.num_envs * args.action_repeat
     first_update = max(args.learning_starts, steps_a_round)
     updates_at_once = max(1, 4096 // args.batch_size)  # their batches are sampled and scored together
@@ -353,7 +374,8 @@ def train(args: Args) -> Path:
         while run.continues():
             # Act. The emulators run from here until recv, so the rest of the round costs them little.
             greedy = act(screens.stacks).numpy(force=True)
-            collector.send(random_actions.mix(greedy, epsilon_at(args, run.step)))
+            epsilons = np.maximum(epsilon_at(args, run.step), args.epsilon_bored * boredom.bored)
+            collector.send(random_actions.mix(greedy, epsilons))
 
             # Show the last round's moves to the bonus, and store them.
             best_game = None
@@ -364,15 +386,16 @@ def train(args: Args) -> Path:
                 tracker.begin(step.starts.envs, step.starts.features)
                 replay.start(step.starts.envs, frames.first)
                 best_game = best_games.ended_by(step) if args.replay_best else None
+                if args.epsilon_bored:
+                    new_life = step.ended | step.life_lost
+                    boredom.watch(collector.observations, new_life)
+                    random_actions.release(new_life)  # a death's pause is boring, and its holds would outlast it
 
             # Learn.
             updates_due = (run.step - first_update) // args.train_every
-            if run.updates == 0 < updates_due and isinstance(network.trunk, TileTrunk):
-                network.trunk.fit_background(replay.batch(replay.uniform(2048, rng), 1).states)
-                target.load_state_dict(network.state_dict())
             while run.updates < updates_due:
                 updates = min(updates_at_once, updates_due - run.updates)
-                learn(draw_origins(args, replay, updates * args.batch_size, rng))
+                learn(draw_origins(args, replay, bonus, updates * args.batch_size, rng))
                 run.updates += updates
             if best_game is not None and run.sets_record(best_game.score):
                 for first in range(0, best_game.origins.shape[1], args.batch_size):
@@ -393,9 +416,9 @@ def train(args: Args) -> Path:
 
 def load_policy(args: Args, env: Any, parts: dict[str, Any]) -> Callable[[Any], Any]:
     """For `gaex evaluate`: from an observation to an action."""
-    network, prepare = QNetwork(args, int(env.action_space.n), bfloat16=False), PREPARE[args.network]
+    network = QNetwork(args, int(env.action_space.n), bfloat16=False).eval()
     network.load_state_dict(parts["network"])
-    return lambda stack: int(network.greedy(torch.as_tensor(prepare(stack))[None]))
+    return lambda stack: int(network.greedy(torch.as_tensor(network.trunk.prepare(stack))[None]))
 
 
 if __name__ == "__main__":

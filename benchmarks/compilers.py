@@ -53,6 +53,9 @@ def cases(library: Path) -> dict[str, Callable[[], object]]:
     for _ in range(256):
         kernels.remember(rings, envs, floats(64, 32), 256)
     moments = [floats(20_000) for _ in range(4)]
+    backgrounds, leads, voters = pixels(8, 1764), np.zeros((8, 1764), np.int16), np.zeros(8, np.int16)
+    shown, counts, stacks = np.zeros((64, 8, 1764), np.uint8), np.zeros(8 * 1764 * 8, np.uint32), pixels(8, 4, 1765) % 8
+    layer = floats(8 * 49, 32) - 0.5, kernels.changed_squares(stacks, backgrounds, 1.0)[1], floats(49 * 32, 256)
     return {
         "matrix product": partial(network.predict, weights, rows),
         "matrix product, one row": partial(network.predict, weights, rows[:1]),
@@ -66,7 +69,11 @@ def cases(library: Path) -> dict[str, Callable[[], object]]:
         "to pixels": partial(kernels.to_pixels, floats(64, 2704)),
         "BASS": partial(kernels.bass, pixels(8, 210, 160, 3), 20, 20),
         "tiles": partial(kernels.tile_frames, pixels(32, 84, 84)),
-        "tile changes": partial(kernels.tile_changes, pixels(32, 4, 196, 9), pixels(196, 9), 1.0),
+        "scenes": partial(kernels.find_scenes, pixels(32, 1764), backgrounds, leads, voters, 160, 2000, True),
+        "new pixels": partial(kernels.new_pixels, pixels(64, 1764), pixels(64) % 8, envs, shown, counts, 6, True),
+        "changed squares": partial(kernels.changed_squares, stacks, backgrounds, 1.0),
+        "square layer": partial(kernels.square_layer, *layer, 8),
+        "its backward pass": partial(kernels.square_layer_backward, *layer, floats(8, 256)),
         "SimHash": partial(kernels.simhash, rows, floats(148, 32), floats(32)),
         "fingerprint": partial(kernels.fingerprint, pixels(64, 2704)),
         "standardize": partial(kernels.standardize, rows, floats(148), floats(148), 5.0),

@@ -21,8 +21,8 @@ from gaex.experiments.records import WINDOW, find_runs
 Curves = dict[tuple[str, str, int], list[tuple[float, float]]]  # frames and scores, by game, bonus and seed
 POINTS = 24
 LABELS = {
+    "scene-count": "scene count (the default)",
     "gaex": "GAEX bonus",
-    "lifelong": "without its episodic factor",
     "constant": "constant bonus",
     "none": "no bonus",
 }
@@ -45,7 +45,6 @@ def keep(runs: Path, table: Path, /) -> None:
     for record in find_runs([runs]):
         if record.finished:
             game, bonus, seed, total = (record.config[name] for name in ("env_id", "bonus", "seed", "total_timesteps"))
-            bonus = "lifelong" if bonus == "gaex" and not record.config["episodic"] else bonus
             steps = np.linspace(0, total, POINTS + 1)[1:]
             points = zip(steps * frames_per_step(game), record.running_mean("return", steps), strict=True)
             curves[game, bonus, seed] = [(frames, score) for frames, score in points if np.isfinite(score)]

@@ -184,19 +184,24 @@ def kernel_races() -> Iterator[Race]:
 def tile_races() -> Iterator[Race]:
     import torch
 
-    from gaex.training.tiles import tile_changes, tile_changes_on_cpu, tile_frames
+    from gaex.training.tiles import TileTrunk
 
     torch.set_num_threads(1)
-    stacks = torch.as_tensor(np.stack([tile_frames(stack) for stack in played(256)[0]]))
-    for size in (32, 128):
-        ways = {"torch": tile_changes, "gaex": tile_changes_on_cpu}
-        yield (
-            f"The lean network's input, batch {size}",
-            {
-                name: batches(partial(way, background=stacks[0, 0], dtype=torch.bfloat16), stacks, size)
-                for name, way in ways.items()
-            },
-        )
+    trunk = TileTrunk(4, 256, 256, bfloat16=False)
+    stacks = torch.as_tensor(np.stack([trunk.prepare(stack) for stack in played(256)[0]]))
+    ways = {"torch, on all squares": trunk.on_all_squares, "gaex": trunk.on_changed_squares}
+    yield (
+        "The lean trunk, acting on 32",
+        {name: batches(torch.no_grad()(way), stacks, 32) for name, way in ways.items()},
+    )
+    yield (
+        "The lean trunk and its gradient, batch 128",
+        {name: batches(partial(_with_gradient, way), stacks, 128) for name, way in ways.items()},
+    )
+
+
+def _with_gradient(forward: Callable[[Any], Any], stacks: Any) -> None:
+    forward(stacks).sum().backward()
 
 
 def paying(core: gaex.Bonus, states: np.ndarray, size: int, read: Callable[[Any], Any] = np.asarray) -> Work:
@@ -215,9 +220,18 @@ def paying(core: gaex.Bonus, states: np.ndarray, size: int, read: Callable[[Any]
     return work
 
 
+class ForgetfulHash(gaex.LearnedHash):
+    """The same few frames come round again here, and `LearnedHash` would look their cells up."""
+
+    def cells(self, states: np.ndarray) -> np.ndarray:
+        self._known.clear()
+        return super().cells(states)
+
+
 def core_races() -> Iterator[Race]:
     stacks, _ = played(256)
-    features, pixels = gaex.abstract_state(stacks), gaex.pixel_features(stacks)
+    kinds = gaex.abstract_state(stacks), gaex.pixel_features(stacks), gaex.tile_features(stacks)
+    features = {rows.shape[1]: rows for rows in kinds}
     field = gaex.ICM, gaex.E3B, gaex.NovelD, gaex.RIDE, gaex.NGU, gaex.NGUEpisodic, gaex.RE3, gaex.Disagreement
     for size in (1, 256):
         cores: dict[str, gaex.Bonus] = {
@@ -229,11 +243,12 @@ def core_races() -> Iterator[Race]:
             "SimHash": gaex.SimHash(148),
             "SimHash on pixels, 256 bits": gaex.SimHash(52**2, bits=256, standardize=False),
             "PixelRND": gaex.PixelRND(52**2),
-            "LearnedHash, between its trainings": gaex.LearnedHash(52**2, first_training=10**9),
+            "LearnedHash on new frames, between its trainings": ForgetfulHash(52**2, first_training=10**9),
+            "SceneCount": gaex.SceneCount(42**2),
         }
         yield (
             f"Cores, paying and training, batch {size}",
-            {name: paying(core, features if core.feature_dim == 148 else pixels, size) for name, core in cores.items()},
+            {name: paying(core, features[core.feature_dim], size) for name, core in cores.items()},
         )
 
 

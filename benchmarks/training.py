@@ -27,6 +27,14 @@ from timing import machine, rate_of, summarize
 
 Race = Literal["lean", "hashes", "paper", "fast", "ppo", "sac", "chain"]
 BUFFER, LEARNING_STARTS = 50_000, 2048
+_LEARNED_HASH = "learned-hash --bonus-options first_training=4000 updates=1"
+HASHES = {
+    "pixel-simhash": "pixel-simhash",
+    "bass": "bass",
+    "learned-hash, between its trainings": _LEARNED_HASH,
+    # As many updates for each row as by default, but spread out, so that a few seconds hold their share.
+    "learned-hash, with its trainings": f"{_LEARNED_HASH} retrain_every=600",
+}
 
 
 class Stopwatch:
@@ -169,11 +177,11 @@ def main(
         "hashes": [
             (
                 f"DQN on {env_id}, with the count paper's hashes",
-                22_000,  # after the autoencoder's first training, which hash_codes.py times
+                11_000,  # after the first update, and the autoencoder's first training
                 {"the default bonus": partial(ours, "dqn_gaex", f"--env-id {env_id}")},
                 {
-                    name.split()[0]: partial(ours, "dqn_gaex", f"--env-id {env_id} --bonus {name}")
-                    for name in ("pixel-simhash", "bass", "learned-hash --bonus-options updates=1")
+                    name: partial(ours, "dqn_gaex", f"--env-id {env_id} --bonus {flags}")
+                    for name, flags in HASHES.items()
                 },
             )
         ],

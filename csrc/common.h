@@ -42,6 +42,8 @@ void bind_images(py::module_& module);
 void bind_neighbours(py::module_& module);
 void bind_network(py::module_& module);
 void bind_optimizers(py::module_& module);
+void bind_scenes(py::module_& module);
+void bind_squares(py::module_& module);
 void bind_statistics(py::module_& module);
 void bind_tiles(py::module_& module);
 

@@ -9,6 +9,8 @@ PYBIND11_MODULE(_kernels, module) {
     gaex::bind_neighbours(module);
     gaex::bind_network(module);
     gaex::bind_optimizers(module);
+    gaex::bind_scenes(module);
+    gaex::bind_squares(module);
     gaex::bind_statistics(module);
     gaex::bind_tiles(module);
     module.def("limit_lanes", [](int lanes) { gaex::lane_limit = lanes; });

@@ -113,7 +113,7 @@ def test_the_report_benchmark_writes_runs_that_a_report_reads_whole(tmp_path):
 
 def test_every_kernel_of_the_compilers_race_is_timed(capsys):
     compilers.compare({"installed": Path(gaex._kernels.__file__)}, 0, 1)
-    assert capsys.readouterr().out.count("installed") == 20
+    assert capsys.readouterr().out.count("installed") == 24
 
 
 def test_each_fast_path_is_raced_against_a_library():

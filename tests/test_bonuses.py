@@ -21,7 +21,7 @@ PIXELS = 52 * 52
 QUICK_HASH = {"first_training": 100, "retrain_every": 200, "updates": 1, "batch_size": 2}
 OF_STEPS = [name for name, entry in BONUSES.items() if issubclass(entry.kind, ScaledBonus)]  # see test_field.py
 CORES = {
-    **{name: (name, {}) for name in BONUSES if name not in ("none", *OF_STEPS)},
+    **{name: (name, {}) for name in BONUSES if name not in ("none", "scene-count", *OF_STEPS)},
     "learned-hash": ("learned-hash", QUICK_HASH),
     "paper": ("gaex", {"recipe": "paper"}),
     "paper-chain": ("gaex", {"recipe": "paper-chain"}),

@@ -59,7 +59,7 @@ def test_gymnasiums_vector_wrappers_go_around_the_games(tmp_path, monkeypatch, o
         return seven(gaex.vector.AbstractState(games)) if outermost else gaex.vector.AbstractState(seven(games))
 
     monkeypatch.setattr(dqn_gaex, "make_vector", make_vector)
-    train(dqn_gaex, tmp_path, f"{TINY_DQN} --total-timesteps 80")
+    train(dqn_gaex, tmp_path, f"{TINY_DQN} --total-timesteps 80 --bonus gaex")
     assert load_checkpoint(tmp_path)["parts"]["replay"]["rewards"][1:19].tolist() == [7] * 18
 
 

@@ -11,15 +11,14 @@ from gaex.experiments.evaluate import evaluate
 from gaex.runs.checkpoints import load_checkpoint
 from gaex.training.actions import RandomActions
 from gaex.training.devices import leave_cores_to_emulators
-from test_tiles import random_tiles
 from test_training import TINY_DQN, in_place_of_atari, train, weights
 from toys import Side
 
 
-def test_an_update_never_reads_the_device(rng):
+def test_an_update_never_reads_the_device():
     network = dqn_gaex.QNetwork(dqn_gaex.Args(), 6, False).to("meta")
     update = dqn_gaex.make_update(network, torch.optim.SGD(network.parameters(), 0.1), double_q=False)
-    stacks, column = random_tiles(rng, 8, 4), torch.zeros(8)
+    stacks, column = torch.zeros((8, 4, 1765), dtype=torch.uint8), torch.zeros(8)
     batch = stacks, column.long(), column, column, stacks, torch.zeros(8, 6)
     assert update(*(tensor.to("meta") for tensor in batch)).shape == (2,)
 
@@ -33,6 +32,30 @@ def test_random_actions_are_held_for_a_zipf_time(rng):
     once, twice = 6 / np.pi**2, 6 / np.pi**2 / 4
     shares = [np.mean(step >= 0) for step in (first, *later)]
     assert shares == pytest.approx([0.5, 0.5 * (1 - once), 0.5 * (1 - once - twice), 0], abs=0.01)
+
+
+def test_a_hold_can_be_ended(rng):
+    actions, greedy = RandomActions(200, 5, longest_hold=9, rng=rng), np.full(200, -1)
+    actions.mix(greedy, 1)
+    actions.release(np.arange(200) < 100)
+    released, others = actions.mix(greedy, 0).reshape(2, 100)
+    assert (released == -1).all() and (others >= 0).any()
+
+
+@pytest.mark.parametrize(
+    ("flags", "bonus"),
+    [
+        ("--beta 2", "scene-count"),
+        ("--preset fast", "gaex"),
+        ("--recipe paper", "gaex"),
+        ("--no-episodic", "gaex"),
+        ("--generator-every 9", "gaex"),
+        ("--features lives", "gaex"),
+        ("--preset paper --bonus none", "none"),
+    ],
+)
+def test_the_default_bonus_suits_the_flags(flags, bonus):
+    assert dqn_gaex.Args.parse(flags.split()).bonus == bonus
 
 
 def test_a_target_follows_part_or_all_of_the_way():
@@ -74,7 +97,8 @@ def test_each_aid_reaches_the_learner(monkeypatch, tmp_path):
     usual = learned("")
     assert torch.equal(usual, learned("--preset lean"))
     flags = ["--double-q", "--no-smooth-target", "--reward-share 0", "--reward-span 2", "--advantage-scale 1"]
-    flags += ["--value-stretch 0", "--life-discount 1", "--longest-hold 1"]
+    flags += ["--value-stretch 0", "--life-discount 1", "--longest-hold 1", "--scenes 1"]
+    flags += ["--bonus-share 0", "--bonus-span 2"]
     assert [flag for flag in flags if torch.equal(usual, learned(flag))] == []
 
 
@@ -111,8 +135,8 @@ def test_a_run_on_atari(tmp_path, capsys):
     assert len(rows) == 6 and all(72 <= int(row["length"]) <= 80 for row in rows)
     parts = load_checkpoint(tmp_path)["parts"]
     assert parts["replay"]["life_lost"].any() and not parts["replay"]["terminated"].any()
-    frames, background = next(parts["replay"]["frames"]), parts["target"]["trunk.background"]
-    assert frames.shape[1:] == (196, 9) and (frames[0] == background).float().mean() > 0.75 and background.any()
+    frames, background = next(parts["replay"]["frames"]), parts["target"]["trunk.scenery._extra_state"]["backgrounds"]
+    assert not frames[:, -1].any() and (frames[0, :-1].numpy() == background[0]).mean() > 0.95
     output = capsys.readouterr().err
     assert output.startswith("Starting 2 games of MontezumaRevenge")
     assert "2.00k/2.00k frames, score 0, rooms 1" in output and "left" in output

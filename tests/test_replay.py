@@ -158,6 +158,18 @@ def test_steps_before_a_reward(rng, steps, rewarded, expected):
     assert max(draw.shape[1] for draw in draws) <= sum(reward > 0 for reward in rewarded.values())
 
 
+def test_steps_before_a_bonus_are_drawn_by_its_square(rng):
+    replay, bonuses = rewarded_replay(40, 15, {}), {1010: 3.0, 1: 1.0, 7: -9.0}
+
+    def score(codes):
+        return np.array([bonuses.get(code, 0.0) for code in codes.tolist()])
+
+    envs, times = replay.before_bonuses(3000, 3, score, rng)
+    assert set((1000 * envs + times).tolist()) == {0, 1007, 1008, 1009}
+    assert envs.sum() == pytest.approx(2700, abs=60)
+    assert not replay.before_bonuses(8, 3, np.negative, rng).size and not replay.before_bonuses(0, 3, score, rng).size
+
+
 def test_a_new_reward_is_found_and_so_is_a_saved_one(rng):
     replay, restored = rewarded_replay(40, 5, {}), rewarded_replay(40, 0, {})
     assert not replay.before_rewards(8, 1, rng).size

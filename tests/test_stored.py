@@ -9,6 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 
 import gaex
@@ -60,6 +61,25 @@ def test_an_atari_run_from_before_the_lean_preset_keeps_its_own_settings(tmp_pat
     train(dqn_gaex, run, "--resume --total-timesteps 140")
     after = load_checkpoint(run)
     assert after["step"] == 140 and after["parts"]["optimizer"]["state"][0]["step"] == after["updates"] == 6
+
+
+def test_a_lean_run_from_before_scenes_keeps_its_values_and_settings(tmp_path):
+    """Its largest weight arrays were overwritten with a short pattern too."""
+    run = shutil.copytree(STORED / "3/lean-run", tmp_path / "run")
+    args, before = dqn_gaex.Args.parse(["--resume", "--run-dir", str(run)]), load_checkpoint(run)["parts"]
+    assert (args.scenes, args.bonus_share, args.epsilon_bored, args.bonus) == (1, 0, 0, "simhash")
+    network, frames = dqn_gaex.QNetwork(args, 4, bfloat16=False), next(before["replay"]["frames"])
+    network.load_state_dict(before["network"])
+    values = network(torch.as_tensor(frames[2:10]).view(2, 4, -1)).detach()
+    np.testing.assert_allclose(values, json.loads((STORED / "3/lean-run.json").read_text()), atol=1e-5)
+
+    assert len(evaluate(run, 1, epsilon=0.9)) == 1
+    train(dqn_gaex, run, "--resume --total-timesteps 140")
+    after = load_checkpoint(run)
+    assert after["step"] == 140 and after["parts"]["optimizer"]["state"][3]["step"] == after["updates"] == 6
+    np.testing.assert_array_equal(next(after["parts"]["replay"]["frames"])[: len(frames)], frames)
+    scenes = after["parts"]["target"]["trunk.scenery._extra_state"]
+    np.testing.assert_array_equal(scenes["backgrounds"], network.trunk.scenery.backgrounds)
 
 
 def test_a_wide_simhash_keeps_the_cells_that_it_was_saved_with():

@@ -18,6 +18,7 @@ from gaex.bonuses.parts.scaled import ScaledBonus
 from gaex.bonuses.registry import BONUSES
 from gaex.runs.checkpoints import load_checkpoint
 from gaex.training.devices import Captured
+from gaex.training.environments import with_features
 from gaex.training.networks import NatureTrunk
 from toys import DeepVault, Side, Vault
 
@@ -37,14 +38,18 @@ def returns(rows):
     return np.array([float(row["return"]) for row in rows])
 
 
+def flat(network):
+    return torch.cat([value.flatten() for value in network.values() if isinstance(value, torch.Tensor)])
+
+
 def weights(folder):
-    return torch.cat([value.flatten() for value in load_checkpoint(folder)["parts"]["network"].values()])
+    return flat(load_checkpoint(folder)["parts"]["network"])
 
 
 def in_place_of_atari(monkeypatch, game):
     def make_vector(args, num_envs, repeat, **rules):
         factories = [lambda: gaex.FrameStack(gym.wrappers.RecordEpisodeStatistics(game()))] * num_envs
-        return gaex.vector.AbstractState(gym.vector.SyncVectorEnv(factories, autoreset_mode="SameStep"))
+        return with_features(gym.vector.SyncVectorEnv(factories, autoreset_mode="SameStep"), args)
 
     for script in (dqn_gaex, ppo_gaex):
         monkeypatch.setattr(script, "make_vector", make_vector)
@@ -129,7 +134,7 @@ def sign_of_life(bonus):
 @pytest.mark.parametrize(
     ("script", "tiny", "bonus"),
     [
-        *((dqn_gaex, TINY_DQN, bonus) for bonus in BONUSES),
+        *((dqn_gaex, f"{TINY_DQN} --bonus-floor 0", bonus) for bonus in BONUSES),  # a floor can level a small batch
         *((ppo_gaex, TINY_PPO, bonus) for bonus in BONUSES if bonus not in SHARING_A_BASE),
     ],
 )
@@ -219,7 +224,7 @@ def test_presets_and_their_exceptions():
         (dqn_gaex, "--env-id Ventrue", "Did you mean 'Venture'"),
         (dqn_gaex, "--env-id CartPole-v1", "ppo_gaex.py"),
         (dqn_gaex, "--num-envs 0", "--num-envs"),
-        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 2371\.0 GB"),
+        (dqn_gaex, "--num-envs 1 --buffer-size 1000000000", r"needs 1800\.0 GB"),
         (dqn_gaex, "--bonus simhsh", "Did you mean 'simhash'"),
         (dqn_gaex, "--device cuda:99", "no device"),
         (dqn_gaex, "--gamma 2", "--gamma"),
@@ -330,6 +335,6 @@ def test_logs_reach_tensorboard_with_coverage(tmp_path):
 
     rows = train(dqn_gaex, tmp_path, f"--env-id MontezumaRevenge --total-timesteps 1900 {TINY_DQN} --train-every 400")
     tags = set(EventAccumulator(str(tmp_path)).Reload().Tags()["scalars"])
-    assert {"charts/episodic_return", "charts/SPS", "bonus/d_real", "bonus/bonus_std", "coverage/rooms"} <= tags
+    assert {"charts/episodic_return", "charts/SPS", "bonus/scenes", "bonus/bonus_std", "coverage/rooms"} <= tags
     assert rows[-1]["rooms"] == "1" and int(rows[-1]["cells"]) > 10
     assert json.loads((tmp_path / "config.json").read_text())["env_id"] == "MontezumaRevenge"

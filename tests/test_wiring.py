@@ -9,7 +9,7 @@ from gaex.agents import dqn_gaex, dqn_gaex_chain, ppo_gaex
 import gaex
 from gaex.runs.checkpoints import load_checkpoint
 from gaex.training import Batch, raise_lowest
-from test_training import TINY_DQN, TINY_PPO, in_place_of_atari, train
+from test_training import TINY_DQN, TINY_PPO, flat, in_place_of_atari, train
 from toys import Counter, Side
 
 
@@ -116,7 +116,7 @@ def test_ppo_standardises_its_inputs(counter, tmp_path):
 
 def networks(folder):
     parts = load_checkpoint(folder)["parts"]
-    return [torch.cat([value.flatten().float() for value in parts[name].values()]) for name in ("network", "target")]
+    return flat(parts["network"]), flat(parts["target"])
 
 
 @pytest.mark.parametrize(
@@ -154,10 +154,23 @@ def test_epsilon_decides_between_random_and_greedy_actions(side, monkeypatch, tm
     assert taken[0] == 0 and 70 < taken[1] < 130
 
 
+@pytest.mark.parametrize("epsilon", [0, 1])
+def test_a_bored_game_takes_random_actions(monkeypatch, tmp_path, epsilon):
+    class Still(Side):
+        def deal(self):
+            return super().deal() * 0
+
+    in_place_of_atari(monkeypatch, Still)
+    calls = spy(monkeypatch, dqn_gaex.RandomActions, "mix")
+    train(dqn_gaex, tmp_path, f"{DQN} --epsilon-start 0 --epsilon-bored {epsilon}")
+    # A game of ten moves shows its screen, and then nothing new. Boredom is a round behind.
+    assert [call[2].tolist() for call in calls[10:30]] == ([[epsilon] * 2] + [[0, 0]] * 8 + [[epsilon] * 2]) * 2
+
+
 def test_dqn_raises_the_lowest_of_an_episodic_bonus_and_centres_the_rest(monkeypatch, tmp_path):
     monkeypatch.setattr(gaex.GAEX, "novelty", lambda _, codes: np.arange(len(codes)))
     calls = spy(monkeypatch, Batch, "spread")
-    train(dqn_gaex, tmp_path, f"{TINY_DQN} --total-timesteps 80 --bonus-floor 0.5")
+    train(dqn_gaex, tmp_path, f"{TINY_DQN} --total-timesteps 80 --bonus gaex --bonus-floor 0.5")
     _, bonuses, _ = calls[-1]
     raised = np.maximum(np.arange(len(bonuses)), (len(bonuses) - 1) / 2)
     np.testing.assert_allclose(bonuses, raised - raised.mean(), atol=1e-4)

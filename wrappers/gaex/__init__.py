@@ -21,13 +21,14 @@ from gaex.bonuses.noveld import NovelD
 from gaex.bonuses.re3 import RE3
 from gaex.bonuses.ride import RIDE
 from gaex.bonuses.rnd import RND
+from gaex.bonuses.scene_count import SceneCount
 from gaex.bonuses.tracker import Tracker
 from gaex.envs.atari import make_atari
 from gaex.envs.chain import ChainMDP
 from gaex.envs.mario import make_mario
-from gaex.features.images import abstract_state, bass_features, pixel_features
+from gaex.features.images import abstract_state, bass_features, pixel_features, tile_features
 from gaex.wrappers.bonuses import AddBonus
-from gaex.wrappers.features import AbstractState, BassFeatures, Features, PixelFeatures
+from gaex.wrappers.features import AbstractState, BassFeatures, Features, PixelFeatures, TileFeatures
 from gaex.wrappers.named import (
     ConstantBonus,
     DisagreementBonus,
@@ -42,6 +43,7 @@ from gaex.wrappers.named import (
     RE3Bonus,
     RIDEBonus,
     RNDBonus,
+    SceneCountBonus,
     SimHashBonus,
     StateCountBonus,
 )
@@ -88,18 +90,22 @@ __all__ = [
     "RE3Bonus",
     "RIDEBonus",
     "RNDBonus",
+    "SceneCount",
+    "SceneCountBonus",
     "SimHash",
     "SimHashBonus",
     "StateCount",
     "StateCountBonus",
     "Steps",
     "Sum",
+    "TileFeatures",
     "Tracker",
     "abstract_state",
     "bass_features",
     "make_atari",
     "make_mario",
     "pixel_features",
+    "tile_features",
     "vector",
 ]
 

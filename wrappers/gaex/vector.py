@@ -4,7 +4,7 @@ from gaex.envs.vector.atari import make_atari
 from gaex.envs.vector.mario import make_mario
 from gaex.wrappers import named
 from gaex.wrappers.vector.bonuses import AddBonus, NamedBonus
-from gaex.wrappers.vector.features import AbstractState, BassFeatures, Features, FrameStack, PixelFeatures
+from gaex.wrappers.vector.features import AbstractState, BassFeatures, Features, FrameStack, PixelFeatures, TileFeatures
 
 __all__ = [
     "AbstractState",
@@ -26,8 +26,10 @@ __all__ = [
     "RE3Bonus",
     "RIDEBonus",
     "RNDBonus",
+    "SceneCountBonus",
     "SimHashBonus",
     "StateCountBonus",
+    "TileFeatures",
     "make_atari",
     "make_mario",
 ]
@@ -42,6 +44,7 @@ GAEXBonus = _vector_form(named.GAEXBonus)
 RNDBonus = _vector_form(named.RNDBonus)
 SimHashBonus = _vector_form(named.SimHashBonus)
 StateCountBonus = _vector_form(named.StateCountBonus)
+SceneCountBonus = _vector_form(named.SceneCountBonus)
 LearnedHashBonus = _vector_form(named.LearnedHashBonus)
 PixelRNDBonus = _vector_form(named.PixelRNDBonus)
 ICMBonus = _vector_form(named.ICMBonus)

@@ -17,7 +17,7 @@ import numpy as np
 from gaex._core.checks import InputError
 from gaex._core.state import is_tensor
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _TREE = "gaex.json"
 _CONTAINERS: dict[str, type] = {"list": list, "tuple": tuple, "set": set}
 

@@ -59,8 +59,8 @@ class Bonus(Stateful):
         action_space: one environment's, for a core that reads actions.
     """
 
-    reads: Literal["state", "pixels", "bass"] = "state"
-    """What the scripts and `VecBonus` make of images: `AbstractState`, `PixelFeatures` or `BassFeatures`."""
+    reads: Literal["state", "pixels", "tiles", "bass"] = "state"
+    """The scripts' and `VecBonus`'s features: `AbstractState`, `PixelFeatures`, `TileFeatures` or `BassFeatures`."""
     learns_first = True
     """Whether a step is learned from before it is encoded and scored, as a count that includes this visit is."""
     needs_transitions = True

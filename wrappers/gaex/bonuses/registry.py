@@ -27,7 +27,7 @@ class Entry:
     @property
     def reads(self) -> str:
         reads = self.features or self.kind.reads
-        require_choice(f"value of {self.kind.__name__}.reads", reads, ("state", "pixels", "bass"))
+        require_choice(f"value of {self.kind.__name__}.reads", reads, ("state", "pixels", "tiles", "bass"))
         return reads
 
     def takes(self, option: str) -> bool:
@@ -94,6 +94,7 @@ BONUSES = {
     "count": Entry("gaex.bonuses.counts:StateCount"),
     "pixel-simhash": Entry("gaex.bonuses.counts:SimHash", "pixels", _AS_PUBLISHED),
     "bass": Entry("gaex.bonuses.counts:SimHash", "bass", _AS_PUBLISHED),
+    "scene-count": Entry("gaex.bonuses.scene_count:SceneCount"),
     "learned-hash": Entry("gaex.bonuses.learned_hash:LearnedHash"),
     "pixel-rnd": Entry("gaex.bonuses.pixel_rnd:PixelRND"),
     "constant": Entry("gaex.bonuses.constant:Constant"),

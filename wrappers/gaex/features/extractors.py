@@ -9,7 +9,7 @@ from gymnasium.vector.utils import iterate
 
 from gaex._core.checks import InputError, require_count
 from gaex.features.flattening import MAX_FEATURES, Flattener, Part, parts_of
-from gaex.features.images import abstract_state, bass_features, pixel_features
+from gaex.features.images import TILED_PIXELS, abstract_state, bass_features, pixel_features, tile_features
 from gaex.features.layout import ImageLayout, repeat_first_frame
 
 Choice = str | Callable[[Any, dict[str, Any]], Any]
@@ -102,6 +102,15 @@ class PixelExtractor(Extractor):
         return pixel_features(self.image.grey_stacks(observations, None))
 
 
+class TileExtractor(PixelExtractor):
+    """The newest frame of one image, with its small things kept."""
+
+    width = TILED_PIXELS
+
+    def __call__(self, observations: Any, info: dict[str, Any], ages: np.ndarray | None = None) -> np.ndarray:
+        return tile_features(self.image.grey_stacks(observations, None))
+
+
 class BassExtractor(Extractor):
     """Reads `info["screen"]` if the environment declares a `screen_shape`, and else an RGB observation."""
 
@@ -131,7 +140,7 @@ class BassExtractor(Extractor):
         return bass_features(screens, self.cell, self.bins)
 
 
-IMAGE_EXTRACTORS = {"state": AbstractExtractor, "pixels": PixelExtractor, "bass": BassExtractor}
+IMAGE_EXTRACTORS = {"state": AbstractExtractor, "pixels": PixelExtractor, "tiles": TileExtractor, "bass": BassExtractor}
 
 
 class ChosenExtractor(Extractor):

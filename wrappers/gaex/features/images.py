@@ -1,4 +1,4 @@
-"""What a bonus sees of an image: the GAEX abstraction, a small copy of the frame, or BASS cells."""
+"""What a bonus sees of an image: the GAEX abstraction, small copies of the frame, or BASS cells."""
 
 import functools
 from typing import Any
@@ -10,6 +10,8 @@ from gaex import _kernels
 from gaex._core.checks import InputError
 
 PIXEL_SIDE = 52
+TILED_PIXELS = 42 * 42
+_SIDE_BEFORE_TILING = 84
 
 _abstraction = functools.lru_cache(_kernels.Abstraction)
 _resizer = functools.lru_cache(_kernels.Resize)
@@ -59,6 +61,23 @@ def from_pixels(pixels: Any) -> Any:
 
 def to_pixels(features: np.ndarray) -> np.ndarray:
     return _kernels.to_pixels(features.astype(np.float32, copy=False))
+
+
+def tile_frames(frames: np.ndarray) -> np.ndarray:
+    """uint8 [N, 84, 84] to [N, 1764]: 42×42 pixels, in tiles of 3×3, with each square of four tiles together.
+
+    Of each 2×2 pixels, the one furthest from its tile's mean is kept, so small sprites survive on any ground.
+    """
+    return _kernels.tile_frames(frames)
+
+
+def tile_features(stacks: ArrayLike) -> np.ndarray:
+    """The newest frame through `tile_frames`: uint8 [..., depth, height, width] to float32 [..., 1764], 0 to 255."""
+    array = _pixels(stacks, "stacks", ("depth", "height", "width"))
+    frames = array[..., -1, :, :].reshape(-1, *array.shape[-2:])
+    if frames.shape[1:] != (_SIDE_BEFORE_TILING, _SIDE_BEFORE_TILING):
+        frames = resize(frames, _SIDE_BEFORE_TILING)
+    return tile_frames(frames).reshape(*array.shape[:-3], TILED_PIXELS).astype(np.float32)
 
 
 def bass_features(screens: ArrayLike, cell: int = 20, bins: int = 20) -> np.ndarray:

@@ -9,6 +9,7 @@ from gaex.envs.grids import is_grid
 from gaex.envs.mario import is_mario
 from gaex.training.actions import RandomActions, legal_actions, spread_actions
 from gaex.training.best_games import BestGames
+from gaex.training.boredom import Boredom
 from gaex.training.bounds import Amount, BatchSize, Count, CountOrZero, EnvCount, Fraction, Within
 from gaex.training.collector import Collector, Outcome, Starts
 from gaex.training.devices import Captured, leave_cores_to_emulators, prepare_device
@@ -37,7 +38,7 @@ from gaex.training.targets import (
     squashed_gaussian,
     stretch,
 )
-from gaex.training.tiles import TileTrunk, tile_frames
+from gaex.training.tiles import TileTrunk
 
 __all__ = [
     "CHAIN",
@@ -45,6 +46,7 @@ __all__ = [
     "Batch",
     "BatchSize",
     "BestGames",
+    "Boredom",
     "Captured",
     "Collector",
     "Count",
@@ -102,7 +104,6 @@ __all__ = [
     "spread_actions",
     "squashed_gaussian",
     "stretch",
-    "tile_frames",
     "upload",
     "with_features",
 ]

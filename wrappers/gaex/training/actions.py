@@ -45,7 +45,11 @@ class RandomActions:
         self._action_count, self._longest_hold, self._rng = action_count, longest_hold, rng
         self._held, self._steps_left = np.zeros(num_envs, int), np.zeros(num_envs, int)
 
-    def mix(self, greedy: np.ndarray, epsilon: float) -> np.ndarray:
+    def release(self, which: np.ndarray) -> None:
+        """Ends the holds of the environments in a mask [N]."""
+        self._steps_left[which] = 0
+
+    def mix(self, greedy: np.ndarray, epsilon: float | np.ndarray) -> np.ndarray:
         """The actions to take. Each environment that holds none begins a random one with the chance `epsilon`."""
         begins = (self._steps_left == 0) & (self._rng.random(len(greedy)) < epsilon)
         if count := np.count_nonzero(begins):

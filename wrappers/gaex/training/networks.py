@@ -1,5 +1,6 @@
 """The usual networks, laid out for speed."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -26,6 +27,10 @@ class NatureTrunk(nn.Module):
             nn.Conv2d(64, 64, 3),
             nn.ReLU(inplace=True),
         ).to(memory_format=torch.channels_last)
+
+    def prepare(self, frames: np.ndarray) -> np.ndarray:
+        """uint8 [N, 84, 84] to what the stacks are made of, which is a copy of them."""
+        return np.array(frames)
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
         # Each run of four pixels moves as one 32-bit word. Two simple copies are faster than one permutation.

@@ -18,6 +18,7 @@ from gaex.training.episodes import Episode
 _DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
 _GATHERING_THREADS, _WORTH_THREADS = 2, 2**23  # one thread cannot fill the memory's bandwidth; bytes
 _DISCRETE_ACTION = np.zeros((), np.int32)
+_CANDIDATES = 32  # steps scored for each one that is drawn by its bonus
 _PIECE_BYTES = 2**26
 _MOST_SAMPLED_STEPS = 2**26
 
@@ -187,7 +188,24 @@ class Replay(Stateful):
         count = min(most, len(self._rewarded))
         envs, slots = np.divmod(self._rewarded[rng.integers(len(self._rewarded), size=count)], self.slots)
         newest = self.written[envs] - 1
-        times = newest - (newest - slots) % self.slots - rng.integers(1, span + 1, count)
+        return self._before(envs, newest - (newest - slots) % self.slots, span, rng)
+
+    def before_bonuses(self, most: int, span: int, score: Callable[[Any], Any], rng: np.random.Generator) -> np.ndarray:
+        """Up to `most` origins, each within `span` steps before a step that is drawn by the square of its bonus.
+
+        Args:
+            score: gives the bonuses of codes. Steps whose bonus is 0 or less are never drawn.
+        """
+        envs, times = self.uniform(_CANDIDATES * most, rng)
+        bonuses = score(self._read(self.codes, self._index(envs, times + 1))) if most else ()
+        weights = np.maximum(torch.as_tensor(bonuses).numpy(force=True), 0, dtype=float) ** 2
+        if not weights.any():
+            return np.empty((2, 0), np.int64)
+        drawn = rng.choice(len(weights), most, p=weights / weights.sum())
+        return self._before(envs[drawn], times[drawn] + 1, span, rng)
+
+    def _before(self, envs: np.ndarray, arrivals: np.ndarray, span: int, rng: np.random.Generator) -> np.ndarray:
+        times = arrivals - rng.integers(1, span + 1, len(envs))
         stored = times >= self._oldest()[envs]
         return self._acted_in(envs[stored], times[stored])
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from gaex._core.transfer import upload
+from gaex.envs.lives import FRAME_SIDE
 from gaex.training.collector import Outcome
 
 
@@ -31,6 +32,11 @@ class Screens:
 
     def __init__(self, prepare: Callable[[np.ndarray], np.ndarray], device: torch.device) -> None:
         self._prepare, self._device = prepare, device
+
+    def example_frame(self) -> np.ndarray:
+        """An array with the shape and dtype of a prepared frame."""
+        none = self._prepare(np.zeros((0, FRAME_SIDE, FRAME_SIDE), np.uint8))  # a blank frame would become a scene
+        return np.zeros(none.shape[1:], none.dtype)
 
     def start(self, observations: np.ndarray) -> np.ndarray:
         """Takes the stacks after a reset, and returns the first frames."""

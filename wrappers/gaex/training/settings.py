@@ -36,8 +36,9 @@ class RunArgs:
     """the environment"""
     bonus: str = "gaex"
     """gaex, discriminator, rnd, icm, e3b, noveld, ride, ngu, ngu-episodic, re3, disagreement, simhash or count; the
-    controls none, constant, first-visit and episodic; on images also bass, learned-hash, and pixel- before rnd, simhash
-    or any from icm to disagreement; your own as module:Class; or several joined by + and *"""
+    controls none, constant, first-visit and episodic; on images also scene-count, bass, learned-hash, and pixel- before
+    rnd, simhash or any from icm to disagreement; your own as module:Class; or several joined by
+    + and *"""
     beta: float | None = None
     """the scale of the bonus (None: the bonus's own)"""
     bonus_options: tuple[str, ...] = ()

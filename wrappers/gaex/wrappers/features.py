@@ -12,6 +12,7 @@ from gaex.features.extractors import (
     ChosenExtractor,
     Extractor,
     PixelExtractor,
+    TileExtractor,
 )
 from gaex.features.reader import FeatureReader
 
@@ -100,6 +101,15 @@ class PixelFeatures(_Describes):
         self._use(env, PixelExtractor(env.observation_space, key, axes, stack_size))
 
 
+class TileFeatures(_Describes):
+    """Adds the newest frame of one image as `info["features"]`, at 42×42 and with its small things kept."""
+
+    def __init__(self, env: gym.Env, *, key: str | None = None, axes: str | None = None) -> None:
+        RecordConstructorArgs.__init__(self, key=key, axes=axes)
+        stack_size = declared(env, "stack_size")
+        self._use(env, TileExtractor(env.observation_space, key, axes, stack_size))
+
+
 class BassFeatures(_Describes):
     """Adds the binned mean colour of each square cell of the screen as `info["features"]`."""
 
@@ -111,4 +121,4 @@ class BassFeatures(_Describes):
         self._use(env, BassExtractor(env.observation_space, key, axes, stack_size, screen_shape, cell, bins))
 
 
-FEATURES = {"state": AbstractState, "pixels": PixelFeatures, "bass": BassFeatures}
+FEATURES = {"state": AbstractState, "pixels": PixelFeatures, "tiles": TileFeatures, "bass": BassFeatures}

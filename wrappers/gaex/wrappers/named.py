@@ -27,6 +27,12 @@ class StateCountBonus(NamedBonus):
     core_name = "count"
 
 
+class SceneCountBonus(NamedBonus):
+    """`AddBonus` with a new `SceneCount`, which takes any further options. It goes around `TileFeatures`."""
+
+    core_name = "scene-count"
+
+
 class LearnedHashBonus(NamedBonus):
     """`AddBonus` with a new `LearnedHash`, which takes any further options. It goes around `PixelFeatures`."""
 

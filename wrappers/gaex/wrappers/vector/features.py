@@ -17,6 +17,7 @@ from gaex.features.extractors import (
     ChosenExtractor,
     Extractor,
     PixelExtractor,
+    TileExtractor,
     info_of,
 )
 from gaex.features.reader import FeatureReader
@@ -139,6 +140,14 @@ class PixelFeatures(_Describes):
         self._use(PixelExtractor(self.single_observation_space, key, axes, declared(env, "stack_size")))
 
 
+class TileFeatures(_Describes):
+    """`gaex.TileFeatures` for a vector environment."""
+
+    def __init__(self, env: VectorEnv, *, key: str | None = None, axes: str | None = None) -> None:
+        super().__init__(env)
+        self._use(TileExtractor(self.single_observation_space, key, axes, declared(env, "stack_size")))
+
+
 class BassFeatures(_Describes):
     """`gaex.BassFeatures` for a vector environment."""
 
@@ -150,4 +159,4 @@ class BassFeatures(_Describes):
         self._use(BassExtractor(self.single_observation_space, key, axes, stack_size, screen_shape, cell, bins))
 
 
-FEATURES = {"state": AbstractState, "pixels": PixelFeatures, "bass": BassFeatures}
+FEATURES = {"state": AbstractState, "pixels": PixelFeatures, "tiles": TileFeatures, "bass": BassFeatures}
