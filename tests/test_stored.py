@@ -82,6 +82,15 @@ def test_a_lean_run_from_before_scenes_keeps_its_values_and_settings(tmp_path):
     np.testing.assert_array_equal(scenes["backgrounds"], network.trunk.scenery.backgrounds)
 
 
+def test_a_scene_count_keeps_its_scenes_and_counts():
+    """It has seen a black screen four times, and a grey one nine times."""
+    core, screens = gaex.SceneCount(42 * 42, scenes=2), np.repeat([[0], [100]], 42 * 42, axis=1)
+    core.load(STORED / "4/scene-count.gaex")
+    tracker = gaex.Tracker(core, 2, gym.spaces.Discrete(1), frozen=True)
+    tracker.begin([0, 1], screens)
+    assert tracker.pay([0, 1], [0, 0], screens).tolist() == pytest.approx([0.015 / 2, 0.015 / 3])
+
+
 def test_a_wide_simhash_keeps_the_cells_that_it_was_saved_with():
     core = gaex.SimHash(40)
     core.load(STORED / "1/wide-simhash.gaex")
