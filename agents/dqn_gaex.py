@@ -111,7 +111,7 @@ class Args(ReplayArgs, GameArgs):
     bonus_span: Count = 30
     """how many moves before that bonus those may lie"""
     bonus_floor: Fraction = 0.25
-    """under a bonus that is centred on each batch, as the default is, this share of the lowest is raised first"""
+    """under a bonus that is centred on each batch, as gaex is, this share of the lowest is raised first"""
     replay_best: bool = False
     """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
     gamma: Fraction = 0.98
