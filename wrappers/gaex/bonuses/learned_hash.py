@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from gaex import _kernels
 from gaex._core.checks import require_count, require_flag
 from gaex._core.optimizers import make_optimizer
 from gaex._core.precision import fast_bfloat16, reduced_precision
@@ -15,7 +14,7 @@ from gaex._core.transfer import upload
 from gaex.bonuses.counts import EXACT_CELLS, CellCount, Planes
 from gaex.bonuses.parts.convolutional import as_images, pick_device, require_pixels, seeded, training
 from gaex.bonuses.parts.trained import lifelong_memory
-from gaex.bonuses.parts.visits import as_bytes
+from gaex.bonuses.parts.visits import exact_keys
 from gaex.features.images import from_pixels, to_pixels
 
 CODE_UNITS = 256
@@ -124,7 +123,7 @@ class LearnedHash(CellCount):
         self._known: dict[int, bytes] = {}  # the cells of frames, by fingerprint: games repeat many frames exactly
 
     def cells(self, states: np.ndarray) -> np.ndarray:
-        keys = _kernels.fingerprint(as_bytes(states)).tolist()
+        keys = exact_keys(states).tolist()
         if len(self._known) > _MOST_KNOWN:
             self._known.clear()
         unknown = {key: row for row, key in enumerate(keys) if key not in self._known}
