@@ -61,8 +61,10 @@ class Args(ReplayArgs):
     """CPU threads, of which each critic can use one (None: one for each core)"""
     num_envs: EnvCount = 1
     """environments played at once"""
+    action_repeat: Annotated[int, Within(1, 15)] = 1
+    """steps that each chosen action lasts, which make one move. The discount and the bonus are for each move"""
     buffer_size: Count = 1_000_000
-    """steps that the replay holds"""
+    """moves that the replay holds"""
     learning_starts: CountOrZero = 1_000
     """steps of random actions before the first update"""
     batch_size: BatchSize = 256
@@ -70,7 +72,7 @@ class Args(ReplayArgs):
     train_every: Count = 1
     """steps between updates"""
     n_step: Count = 1
-    """steps in a window"""
+    """moves in a window"""
     gamma: Fraction = 0.99
     """the discount"""
     tau: Fraction = 0.005
@@ -157,14 +159,14 @@ def make_actor_update(
 
 
 def make_env(args: Args, **options: Any) -> gym.Env:
-    return make_single(args, **options)
+    return make_single(args, args.action_repeat, **options)
 
 
 def train(args: Args) -> Path:
     device = prepare_device(args.device, args.seed, threads=1)  # torch's own would spin against the critics'
     rng = np.random.default_rng(args.seed)
 
-    envs = make_vector(args, args.num_envs)
+    envs = make_vector(args, args.num_envs, args.action_repeat)
     space = envs.single_action_space
     if not isinstance(space, gym.spaces.Box):
         raise InputError(f"SAC needs Box actions, not {space}. Use ppo_gaex.py.")
@@ -207,7 +209,7 @@ def train(args: Args) -> Path:
             else:
                 actions = act(upload(states, device)).numpy(force=True)
             step = collector.step(spread_actions(space, actions))
-            run.log_vector_step(step)
+            run.log_vector_step(step, args.action_repeat)
 
             # Show the step to the bonus, and store it.
             states = inputs(collector.observations)

@@ -1,5 +1,7 @@
 """`sac_gaex.py` and its parts."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -146,6 +148,22 @@ def test_a_run_resumes_and_is_filmed_and_mapped(tmp_path, bonus):
         assert evaluate(run, 1, video=tmp_path / "film.mp4", max_steps=10).tolist() == [0]
         report([run], tmp_path)
         assert (tmp_path / "film.mp4").exists() and list(tmp_path.glob("*visits.png"))
+
+
+def test_a_repeated_action_is_stored_once_and_counted_in_steps(tmp_path):
+    rows = train(sac_gaex, tmp_path, f"{TINY} --action-repeat 10 --train-every 20 --total-timesteps 200")
+    state = load_checkpoint(tmp_path)
+    assert [(row["step"], row["length"]) for row in rows] == [("200", "200")] and state["updates"] == 8
+    assert state["parts"]["replay"]["written"].tolist() == [20 + 2]  # and the first states of two episodes
+
+
+def test_a_run_from_before_action_repeat_cannot_take_it_up(tmp_path):
+    train(sac_gaex, tmp_path, f"{TINY} --total-timesteps 10")
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["action_repeat"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format": 6}))
+    with pytest.raises(gaex.InputError, match="action_repeat is 1 there"):
+        train(sac_gaex, tmp_path, "--resume --action-repeat 2 --total-timesteps 20")
 
 
 @pytest.mark.parametrize(
