@@ -64,23 +64,40 @@ def test_the_race_to_a_score_stops_at_the_score():
         time_to_score.ours("Freeway", 1, 1, (*flags, "--total-timesteps", "2400"))
 
 
-def test_curves_are_kept_and_drawn(tmp_path):
-    for name in ("whole", "unfinished"):
-        fake_run(tmp_path / name, np.repeat([0, 10], 120), env_id="Pong", seed=3, total_timesteps=240)
-    (tmp_path / "whole/finished").touch()
+def keep_run(tmp_path, name, returns, **settings):
+    fake_run(tmp_path / name, returns, **{"env_id": "Pong", "seed": 3, "total_timesteps": len(returns)} | settings)
+    (tmp_path / name / "finished").touch()
+    curves.keep(tmp_path / name, tmp_path / "kept.csv")
+    return curves.read(tmp_path / "kept.csv")
+
+
+def test_curves_are_kept_from_the_first_whole_window_and_drawn(tmp_path):
+    kept = keep_run(tmp_path, "whole", np.repeat([0, 10], 160))
+    points = dict(kept["Pong", "gaex", 3])
+    assert (min(points), points[640], points[800], points[1280]) == (400, 0, 4, 10)
+    fake_run(tmp_path / "unfinished", np.ones(320), env_id="Venture", seed=3, total_timesteps=320)
     curves.keep(tmp_path, tmp_path / "kept.csv")
-    rows = (tmp_path / "kept.csv").read_text().splitlines()
-    assert len(rows) == 25 and (rows[12], rows[17], rows[24]) == tuple(
-        f"Pong,gaex,3,{point}" for point in ("480,0", "680,5", "960,10")
-    )
-    fake_run(tmp_path / "later", np.ones(240), env_id="Venture", seed=3, total_timesteps=240)
-    (tmp_path / "later/finished").touch()
-    for _ in range(2):
-        curves.keep(tmp_path / "later", tmp_path / "kept.csv")
-    both = (tmp_path / "kept.csv").read_text().splitlines()
-    assert len(both) == 49 and both[:25] == rows and both[-1] == "Venture,gaex,3,960,1"
+    assert curves.read(tmp_path / "kept.csv") == kept
     curves.draw(tmp_path / "kept.csv", tmp_path / "kept.png")
     assert (tmp_path / "kept.png").stat().st_size > 5000
+
+
+def test_a_kept_curve_is_replaced_by_no_shorter_run_and_no_other_variant(tmp_path):
+    first = keep_run(tmp_path, "first", np.ones(320))
+    assert keep_run(tmp_path, "shorter", np.zeros(160)) == first
+    for variant in ({"sticky_actions": 0.25}, {"recipe": "paper"}, {"episodic": False}):
+        kept = keep_run(tmp_path, str(*variant), np.zeros(320), **variant)
+    assert len(kept) == 4 and kept.items() >= first.items()
+    assert keep_run(tmp_path, "longer", np.zeros(400))["Pong", "gaex", 3][-1] == (1600, 0)
+
+
+def test_the_best_mean_is_the_peak_of_the_seeds_mean_and_not_of_each_seed(tmp_path, capsys):
+    keep_run(tmp_path, "early", np.repeat([8, 0], 160), seed=1)
+    keep_run(tmp_path, "late", np.repeat([2, 6], 160), seed=2)
+    keep_run(tmp_path, "shorter", np.full(160, 50), seed=3)
+    curves.scores(tmp_path / "kept.csv")
+    _, both, alone = (" ".join(line.split()) for line in capsys.readouterr().out.splitlines())
+    assert (both, alone) == ("Pong gaex 1,280 1, 2 0, 6 5", "Pong gaex 640 3 50 50")
 
 
 def test_trpo_reports_the_tasks_score_and_not_the_bonus():
