@@ -140,6 +140,8 @@ class Args(ReplayArgs, GameArgs):
     """what each step of training takes off that chance, in the first fall and the second"""
     epsilon_bored: Fraction = 0.2
     """the least chance of a random action in a game that has shown nothing new for eight moves"""
+    reward_grace: CountOrZero = 100
+    """moves after a reward, of either sign, in which --epsilon-bored does not apply"""
     longest_hold: Count = 50
     """a random action is held for n moves, up to this many, with a chance in proportion to 1/n²"""
 
@@ -167,6 +169,7 @@ class Args(ReplayArgs, GameArgs):
         idle |= {"max_frames": "Atari"} if is_mario(self.env_id) else {}
         idle |= {"life_discount": "--no-episodic-life"} if self.episodic_life else {}
         idle |= {} if self.network == "tiles" else {"scenes": "--network tiles"}
+        idle |= {} if self.epsilon_bored else {"reward_grace": "an --epsilon-bored above 0"}
         idle |= {} if self.dueling else {"advantage_scale": "--dueling"}
         return idle
 
@@ -331,7 +334,7 @@ def train(args: Args) -> Path:
     update = Captured(make_update(network, optimizer, args.double_q), optimizer)
     follow = make_follower(target, network)
     random_actions = RandomActions(args.num_envs, action_count, args.longest_hold, rng)
-    boredom = Boredom(args.num_envs)
+    boredom = Boredom(args.num_envs, args.reward_grace)
     steps_a_round = args.num_envs * args.action_repeat
     first_update = max(args.learning_starts, steps_a_round)
     updates_at_once = max(1, 4096 // args.batch_size)  # their batches are sampled and scored together
@@ -388,7 +391,7 @@ def train(args: Args) -> Path:
                 best_game = best_games.ended_by(step) if args.replay_best else None
                 if args.epsilon_bored:
                     new_life = step.ended | step.life_lost
-                    boredom.watch(collector.observations, new_life)
+                    boredom.watch(collector.observations, args.extrinsic_weight * step.rewards, new_life)
                     random_actions.release(new_life)  # a death's pause is boring, and its holds would outlast it
 
             # Learn.

@@ -113,11 +113,21 @@ def test_tile_features_are_of_the_newest_frame_at_any_size():
 
 
 def test_a_game_is_bored_until_it_shows_something_new_or_begins_again():
-    boredom, stacks, none = Boredom(3), np.zeros((3, 4, 84, 84), np.uint8), np.zeros(3, bool)
+    boredom, stacks, none = Boredom(3, grace=5), np.zeros((3, 4, 84, 84), np.uint8), np.zeros(3, bool)
     for move in range(1 + Boredom.PATIENCE):
         assert not boredom.bored.any()
         stacks[0, -1, :4, 2 * move] = 255
-        boredom.watch(stacks, none)
+        boredom.watch(stacks, np.zeros(3), none)
     assert boredom.bored.tolist() == [False, True, True]
-    boredom.watch(stacks, np.array([False, False, True]))
+    boredom.watch(stacks, np.zeros(3), np.array([False, False, True]))
     assert boredom.bored.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("grace", [0, 3])
+def test_a_reward_of_either_sign_holds_boredom_off(grace):
+    boredom, stacks, none = Boredom(3, grace), np.zeros((3, 4, 84, 84), np.uint8), np.zeros(3, bool)
+    bored = []
+    for move in range(20):
+        boredom.watch(stacks, np.array([0, 1, -1]) * (move == 10), none)
+        bored.append(boredom.bored.tolist())
+    assert bored[9:] == [[True] * 3] + [[True, False, False]] * grace + [[True] * 3] * (10 - grace)

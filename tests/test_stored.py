@@ -82,6 +82,12 @@ def test_a_lean_run_from_before_scenes_keeps_its_values_and_settings(tmp_path):
     np.testing.assert_array_equal(scenes["backgrounds"], network.trunk.scenery.backgrounds)
 
 
+def test_a_run_that_was_bored_straight_after_rewards_stays_so(tmp_path):
+    config = read_config(STORED / "3/lean-run") | {"format": 6, "epsilon_bored": 0.2}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert dqn_gaex.Args.parse(["--resume", "--run-dir", str(tmp_path)]).reward_grace == 0
+
+
 def test_a_scene_count_keeps_its_scenes_and_counts():
     """It has seen a black screen four times, and a grey one nine times."""
     core, screens = gaex.SceneCount(42 * 42, scenes=2), np.repeat([[0], [100]], 42 * 42, axis=1)

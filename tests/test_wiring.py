@@ -154,15 +154,27 @@ def test_epsilon_decides_between_random_and_greedy_actions(side, monkeypatch, tm
     assert taken[0] == 0 and 70 < taken[1] < 130
 
 
-@pytest.mark.parametrize("epsilon", [0, 1])
-def test_a_bored_game_takes_random_actions(monkeypatch, tmp_path, epsilon):
+@pytest.mark.parametrize(
+    ("flags", "epsilon"),
+    [
+        ("--epsilon-bored 0", 0),
+        ("--epsilon-bored 1", 0),
+        ("--epsilon-bored 1 --reward-grace 0", 1),
+        ("--epsilon-bored 1 --extrinsic-weight 0", 1),
+    ],
+)
+def test_a_bored_game_takes_random_actions_unless_it_is_scoring(monkeypatch, tmp_path, flags, epsilon):
     class Still(Side):
         def deal(self):
             return super().deal() * 0
 
+        def step(self, action):
+            screen, _, *rest = super().step(action)
+            return screen, 1.0, *rest
+
     in_place_of_atari(monkeypatch, Still)
     calls = spy(monkeypatch, dqn_gaex.RandomActions, "mix")
-    train(dqn_gaex, tmp_path, f"{DQN} --epsilon-start 0 --epsilon-bored {epsilon}")
+    train(dqn_gaex, tmp_path, f"{DQN} --epsilon-start 0 {flags}")
     # A game of ten moves shows its screen, and then nothing new. Boredom is a round behind.
     assert [call[2].tolist() for call in calls[10:30]] == ([[epsilon] * 2] + [[0, 0]] * 8 + [[epsilon] * 2]) * 2
 

@@ -91,6 +91,8 @@ def read_config(folder: str | Path) -> dict[str, Any]:
     if version < 6 and "longest_hold" in config:  # the Atari DQN, or a copy of it
         scenes = {"scenes": 1} if config.get("network") == "tiles" else {}
         config = scenes | {"bonus_share": 0.0, "epsilon_bored": 0.0} | config
+    if version < 7 and config.get("epsilon_bored"):
+        config = {"reward_grace": 0} | config
     if version < 7 and "target_entropy" in config:  # SAC, or a copy of it
         config = {"action_repeat": 1} | config
     return config
