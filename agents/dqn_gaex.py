@@ -18,6 +18,7 @@ from torch import nn
 
 from gaex import Bonus, Tracker
 from gaex.training import (
+    ActionRepeat,
     Amount,
     BatchSize,
     BestGames,
@@ -76,7 +77,7 @@ class Args(ReplayArgs, GameArgs):
     """agent steps to train for, at 4 frames each"""
     num_envs: EnvCount = 32
     """games played at once"""
-    action_repeat: Annotated[int, Within(1, 15)] = 2
+    action_repeat: ActionRepeat = 2
     """steps that each chosen action lasts, which make one move. Its bonus is paid once for each of them"""
     episodic_life: bool = False
     """a lost life ends the episode"""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +19,7 @@ from torch import nn
 from gaex import Tracker
 from gaex.training import (
     CHAIN,
+    ActionRepeat,
     Amount,
     Captured,
     Collector,
@@ -34,7 +35,6 @@ from gaex.training import (
     RewardScaler,
     Run,
     SuccessRate,
-    Within,
     charge_deaths,
     fast_bfloat16,
     generalized_advantages,
@@ -61,7 +61,7 @@ class Args(GridArgs):
     """agent steps to train for (1M on MiniGrid, 10M on Atari and Mario)"""
     num_envs: EnvCount = 16
     """environments played at once (64 on MiniGrid)"""
-    action_repeat: Annotated[int, Within(1, 15)] = 1
+    action_repeat: ActionRepeat = 1
     """steps that each chosen action lasts, which make one move. The discount and the bonus are for each move"""
     num_steps: Count = 128
     """moves in each environment between updates (64 on MiniGrid)"""

@@ -19,6 +19,7 @@ from torch import nn
 from gaex import Tracker
 from gaex.training import (
     CHAIN,
+    ActionRepeat,
     Amount,
     BatchSize,
     Captured,
@@ -61,7 +62,7 @@ class Args(ReplayArgs):
     """CPU threads, of which each critic can use one (None: one for each core)"""
     num_envs: EnvCount = 1
     """environments played at once"""
-    action_repeat: Annotated[int, Within(1, 15)] = 1
+    action_repeat: ActionRepeat = 1
     """steps that each chosen action lasts, which make one move. The discount and the bonus are for each move"""
     buffer_size: Count = 1_000_000
     """moves that the replay holds"""

@@ -10,7 +10,7 @@ from gaex.envs.mario import is_mario
 from gaex.training.actions import RandomActions, legal_actions, spread_actions
 from gaex.training.best_games import BestGames
 from gaex.training.boredom import Boredom
-from gaex.training.bounds import Amount, BatchSize, Count, CountOrZero, EnvCount, Fraction, Within
+from gaex.training.bounds import ActionRepeat, Amount, BatchSize, Count, CountOrZero, EnvCount, Fraction, Within
 from gaex.training.collector import Collector, Outcome, Starts
 from gaex.training.devices import Captured, leave_cores_to_emulators, prepare_device
 from gaex.training.environments import make_single, make_vector, with_features
@@ -42,6 +42,7 @@ from gaex.training.tiles import TileTrunk
 
 __all__ = [
     "CHAIN",
+    "ActionRepeat",
     "Amount",
     "Batch",
     "BatchSize",

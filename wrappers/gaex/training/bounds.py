@@ -24,6 +24,7 @@ Amount = Annotated[float, Within(0)]
 Fraction = Annotated[float, Within(0, 1)]
 EnvCount = Annotated[int, Within(1, MAX_ENVS)]
 BatchSize = Annotated[int, Within(1, 65_536)]
+ActionRepeat = Annotated[int, Within(1, 15)]
 
 
 def check_bounds(settings: Any) -> None:
