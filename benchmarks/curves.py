@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from gaex._core.checks import require_choice
 from gaex._core.commands import brief_errors
 from gaex.envs.by_name import frames_per_step
+from gaex.envs.mario import is_mario
 from gaex.experiments.figures import line_styles
 from gaex.experiments.formats import text_table
 from gaex.experiments.names import task_name
@@ -53,6 +54,7 @@ def keep(runs: Path, table: Path, /) -> None:
     """Adds each finished run's score, the mean of its last 100 games, at evenly spaced frames from its 100th game on.
 
     The table keeps its other runs, so a sweep can be done in parts. Of two lengths of one run, it keeps the longer.
+    In Mario, a game's score is the distance that it reached.
     """
     curves = read(table) if table.exists() else {}
     for record in find_runs([runs]):
@@ -61,7 +63,8 @@ def keep(runs: Path, table: Path, /) -> None:
             steps = np.linspace(0, config["total_timesteps"], POINTS + 1)[1:]
             steps = steps[steps >= ends[WINDOW - 1]]
             frames = steps * frames_per_step(config["env_id"])
-            curve = list(zip(frames, record.running_mean("return", steps), strict=True))
+            measure = "furthest" if is_mario(config["env_id"]) else "return"
+            curve = list(zip(frames, record.running_mean(measure, steps), strict=True))
             run = task_name(config), bonus_name(record), config["seed"]
             curves[run] = max(curve, curves.get(run, []), key=lambda points: max(points, default=(0, 0))[0])
     with table.open("w", newline="") as file:

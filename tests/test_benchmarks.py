@@ -91,6 +91,15 @@ def test_a_kept_curve_is_replaced_by_no_shorter_run_and_no_other_variant(tmp_pat
     assert keep_run(tmp_path, "longer", np.zeros(400))["Pong", "gaex", 3][-1] == (1600, 0)
 
 
+def test_marios_curve_is_of_distance(tmp_path):
+    run = tmp_path / "mario"
+    fake_run(run, [], env_id="SuperMarioBros", seed=1, total_timesteps=160)
+    (run / "episodes.csv").write_text("step,return,furthest\n" + "".join(f"{step},-5,700\n" for step in range(1, 161)))
+    (run / "finished").touch()
+    curves.keep(run, tmp_path / "kept.csv")
+    assert curves.read(tmp_path / "kept.csv")["SuperMarioBros", "gaex", 1][-1] == (640, 700)
+
+
 def test_the_best_mean_is_the_peak_of_the_seeds_mean_and_not_of_each_seed(tmp_path, capsys):
     keep_run(tmp_path, "early", np.repeat([8, 0], 160), seed=1)
     keep_run(tmp_path, "late", np.repeat([2, 6], 160), seed=2)
