@@ -115,6 +115,9 @@ class Args(ReplayArgs, GameArgs):
     """under a bonus that is centred on each batch, as gaex is, this share of the lowest is raised first"""
     replay_best: bool = False
     """train once more on each game that sets a new best score, as the paper does on Montezuma's Revenge"""
+    clip_range: Amount | None = 50.0
+    """rewards are clipped to ±1 until the largest is over this many times the smallest. From then on, each is the
+    square root of its share of the largest (None: always clip)"""
     gamma: Fraction = 0.98
     """the discount for each move"""
     n_step: Count = 12
@@ -155,7 +158,7 @@ class Args(ReplayArgs, GameArgs):
 
     def rules(self) -> dict[str, Any]:
         """Options of `make_atari` or `make_mario`."""
-        rules = {"episodic_life": self.episodic_life}
+        rules = {"episodic_life": self.episodic_life, "clip_rewards": False}  # `learn` bounds them
         return rules if is_mario(self.env_id) else rules | {"max_frames": self.max_frames}
 
     def check(self) -> None:
@@ -171,6 +174,7 @@ class Args(ReplayArgs, GameArgs):
         idle |= {"life_discount": "--no-episodic-life"} if self.episodic_life else {}
         idle |= {} if self.network == "tiles" else {"scenes": "--network tiles"}
         idle |= {} if self.epsilon_bored else {"reward_grace": "an --epsilon-bored above 0"}
+        idle |= {} if self.extrinsic_weight else {"clip_range": "an --extrinsic-weight above 0"}
         idle |= {} if self.dueling else {"advantage_scale": "--dueling"}
         return idle
 
@@ -193,6 +197,7 @@ FAST: dict[str, Any] = {
     "reward_share": 0.0,
     "reward_span": 100,
     "bonus_share": 0.0,
+    "clip_range": None,
     "gamma": 0.99,
     "n_step": 10,
     "double_q": True,
@@ -352,7 +357,8 @@ def train(args: Args) -> Path:
             if bonus.centred_on_recent_steps:
                 # Games freeze for seconds at a time. Charged as revisits, those pauses would outweigh what is new.
                 bonuses = bonus.recentred(raise_lowest(bonuses, args.bonus_floor))
-            rewards = args.extrinsic_weight * batch.rewards + args.action_repeat * batch.spread(bonuses)
+            bounded = replay.reward_sizes.bound(batch.rewards, args.clip_range)
+            rewards = args.extrinsic_weight * bounded + args.action_repeat * batch.spread(bonuses)
             returns, discounts = n_step_return(rewards, batch.lengths, batch.terminated, args.gamma)
 
             # Price the windows' ends, and take a gradient step on each batch of them.

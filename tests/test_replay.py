@@ -178,6 +178,14 @@ def test_a_new_reward_is_found_and_so_is_a_saved_one(rng):
     assert replay.before_rewards(8, 1, rng).tolist() == restored.before_rewards(8, 1, rng).tolist() == [[1], [5]]
 
 
+def test_the_sizes_of_rewards_are_found_again_on_loading():
+    replay, restored = rewarded_replay(40, 5, {}), rewarded_replay(40, 0, {})
+    for reward in (3.0, -7.0, 0.0, -2.0):
+        replay.add(np.array([1]), np.array([0]), np.array([reward]), np.array([False]), np.array([0]), np.array([0]))
+    restored.load_state_dict(replay.state_dict())
+    assert vars(replay.reward_sizes) == vars(restored.reward_sizes) == {"smallest": 2, "largest": 7}
+
+
 def test_a_trajectory_comes_back_newest_first():
     replay = episodes_replay([9, 3, 2], capacity=13)
     assert replay.batch(replay.since(0, 10), 1).states[:, 0].tolist() == [15, 14, 12, 11, 10]

@@ -88,6 +88,13 @@ def test_a_run_that_was_bored_straight_after_rewards_stays_so(tmp_path):
     assert dqn_gaex.Args.parse(["--resume", "--run-dir", str(tmp_path)]).reward_grace == 0
 
 
+def test_a_run_that_clipped_every_reward_stays_so(tmp_path):
+    config = read_config(STORED / "3/lean-run") | {"format": 7}
+    del config["clip_range"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert dqn_gaex.Args.parse(["--resume", "--run-dir", str(tmp_path)]).clip_range is None
+
+
 def test_a_scene_count_keeps_its_scenes_and_counts():
     """It has seen a black screen four times, and a grey one nine times."""
     core, screens = gaex.SceneCount(42 * 42, scenes=2), np.repeat([[0], [100]], 42 * 42, axis=1)

@@ -74,6 +74,34 @@ def test_dqn_adds_each_moves_bonus_to_its_weighted_reward(side, monkeypatch, tmp
     assert state["parts"]["bonus"]["taught"] == 198 and state["updates"] == (198 - 40) // 16
 
 
+@pytest.mark.parametrize(
+    ("points", "flags", "learned"),
+    [
+        ((100, 5000, -300), "", {1, -1}),
+        ((-1, 100, 10_000, -400), "", {-0.01, 0.1, 1, -0.2}),
+        ((-1, 100, 10_000, -400), "--clip-range None", {1, -1}),
+        ((100, 400), "--clip-range 0", {0.5, 1}),
+        ((0,), "", {0}),
+        ((0,), "--clip-range 0", {0}),
+    ],
+)
+def test_dqn_clips_rewards_of_like_size_and_squashes_others(monkeypatch, tmp_path, points, flags, learned):
+    class Prizes(Side):
+        def step(self, action):
+            screen, _, *rest = super().step(action)
+            return screen, float(points[self.t % len(points)]), *rest
+
+    in_place_of_atari(monkeypatch, Prizes)
+    calls = spy(monkeypatch, dqn_gaex, "n_step_return")
+    train(dqn_gaex, tmp_path, f"{DQN} --bonus none {flags}")
+    assert {round(reward, 4) for call in calls for reward in call[0][:, 0].tolist()} == learned
+
+
+def test_dqn_stores_a_real_games_points_unclipped(tmp_path):
+    train(dqn_gaex, tmp_path, f"{TINY_DQN} --env-id MsPacman --total-timesteps 400 --learning-starts 400")
+    assert load_checkpoint(tmp_path)["parts"]["replay"]["rewards"].max() >= 10
+
+
 def test_the_chain_script_adds_each_steps_bonus_to_its_weighted_reward(counter, monkeypatch, tmp_path):
     calls = spy(monkeypatch, dqn_gaex_chain, "n_step_return")
     train(dqn_gaex_chain, tmp_path, f"{counter} {AGE} --learning-starts 50 --total-timesteps 100 --gamma 0.7")

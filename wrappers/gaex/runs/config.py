@@ -14,7 +14,7 @@ from gaex.envs.by_name import CHAIN, is_console
 from gaex.envs.grids import is_grid
 from gaex.runs.layout import CONFIG
 
-CONFIG_VERSION = 7
+CONFIG_VERSION = 8
 
 # These say how a run is carried out, not what it is, so a resume may change them.
 FREE = ("total_timesteps", "device", "threads", "run_dir", "resume", "checkpoint_minutes", "log_every", "track")
@@ -95,6 +95,8 @@ def read_config(folder: str | Path) -> dict[str, Any]:
         config = {"reward_grace": 0} | config
     if version < 7 and "target_entropy" in config:  # SAC, or a copy of it
         config = {"action_repeat": 1} | config
+    if version < 8 and "longest_hold" in config:
+        config = {"clip_range": None} | config
     return config
 
 

@@ -14,6 +14,7 @@ from gaex._core.machine import usable_memory
 from gaex._core.state import Stateful
 from gaex._core.transfer import upload
 from gaex.training.episodes import Episode
+from gaex.training.rewards import RewardSizes
 
 _DEVICE_HEADROOM = 3e9  # bytes left on a GPU for networks and activations
 _GATHERING_THREADS, _WORTH_THREADS = 2, 2**23  # one thread cannot fill the memory's bandwidth; bytes
@@ -99,6 +100,7 @@ class Replay(Stateful):
         self.starts, self.terminated, self.life_lost = (np.zeros(size, bool) for _ in range(3))
         self.actions, self.rewards = np.zeros((size, *action.shape), action.dtype), np.zeros(size, np.float32)
         self._rewarded, self._list_rewards_at = np.zeros(0, np.int64), 0
+        self.reward_sizes = RewardSizes()
         self._upgrade_codes = upgrade_codes
 
     def _allocate(self, size: int, example: np.ndarray) -> torch.Tensor:
@@ -152,6 +154,7 @@ class Replay(Stateful):
         index = self._append(envs, frames, False)
         self.actions[index], self.rewards[index], self.terminated[index] = actions, rewards, terminated
         self.life_lost[index] = life_lost
+        self.reward_sizes.include(rewards)
         self._write(self.codes, index, codes)
 
     def add_episode(self, episode: Episode, codes: np.ndarray) -> None:
@@ -259,6 +262,7 @@ class Replay(Stateful):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         # Version 1 has no lost lives, as each of them ended an episode.
         super().load_state_dict({"life_lost": np.zeros_like(self.life_lost), **state})
+        self.reward_sizes.include(self.rewards)
         for store, pieces in ((self.frames, state["frames"]), (self.codes, map(self._upgrade_codes, state["codes"]))):
             for piece, stored in zip(self._pieces(store), pieces, strict=True):
                 piece[:] = torch.as_tensor(stored) if isinstance(piece, torch.Tensor) else np.asarray(stored)

@@ -1,6 +1,9 @@
 """Running statistics of a task's rewards."""
 
+import math
+
 import numpy as np
+import torch
 
 from gaex._core.state import Stateful
 
@@ -49,3 +52,24 @@ class SuccessRate(Stateful):
         self.rewards = kept * self.rewards + int((rewards > 0).sum())
         self.episodes = kept * self.episodes + int(ended.sum())
         return min(1.0, self.rewards / max(1.0, self.episodes))
+
+
+class RewardSizes:
+    """The smallest and the largest size of the rewards so far, other than zero."""
+
+    def __init__(self) -> None:
+        self.smallest, self.largest = math.inf, 0.0
+
+    def include(self, rewards: np.ndarray) -> None:
+        sizes = np.abs(rewards[rewards != 0])
+        if len(sizes):
+            self.smallest, self.largest = min(self.smallest, float(sizes.min())), max(self.largest, float(sizes.max()))
+
+    def bound(self, rewards: torch.Tensor, clip_range: float | None) -> torch.Tensor:
+        """Clips rewards, unless their sizes differ by a factor of over `clip_range`. Then it squashes them.
+
+        Clipping suits rewards of like size. Otherwise it makes a small penalty outweigh the way to a great prize.
+        """
+        if clip_range is None or self.largest / self.smallest <= clip_range:
+            return rewards.clamp(-1, 1)
+        return rewards.sign() * (rewards.abs() / self.largest).sqrt()
