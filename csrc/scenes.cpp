@@ -2,6 +2,7 @@
 // have the methods.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "simd.h"
 #include "tiles.h"
@@ -16,10 +17,23 @@ void require_frames(const Array<uint8_t>& frames) {
     require(frames.ndim() == 2 && frames.shape(1) == kFramePixels, "frames must have the shape [count, 1764]");
 }
 
-GAEX_INLINE int unlike_pixels(const uint8_t* frame, const uint8_t* background) {
-    uint16_t count = 0;
-    for (Size i = 0; i < kFramePixels; ++i)
-        count += static_cast<uint8_t>(std::max(frame[i], background[i]) - std::min(frame[i], background[i])) > kSameGrey;
+// Written with vectors, since GCC and Clang each leave some plain forms of this loop scalar, and up to 100 times slower.
+template <int Width>
+GAEX_INLINE int unlike_pixels(Lanes<Width>, const uint8_t* frame, const uint8_t* background) {
+    constexpr Size kBytes = Width < 8 ? 16 : 32;  // wider ones would leave 36 pixels over
+    using Bytes = typename ByteVector<kBytes>::Type;
+    static_assert(kFramePixels / kBytes <= UINT8_MAX);
+    Bytes counts = {}, one, other;
+    Size i = 0;
+    for (; i + kBytes <= kFramePixels; i += kBytes) {
+        std::memcpy(&one, frame + i, kBytes);
+        std::memcpy(&other, background + i, kBytes);
+        const Bytes lighter = one > other ? one : other, darker = one < other ? one : other;
+        counts -= lighter - darker > kSameGrey;  // true is -1
+    }
+    int count = 0;
+    for (Size lane = 0; lane < kBytes; ++lane) count += counts[lane];
+    for (; i < kFramePixels; ++i) count += std::abs(frame[i] - background[i]) > kSameGrey;
     return count;
 }
 
@@ -43,13 +57,13 @@ Array<uint8_t> find_scenes(const Array<uint8_t>& frames, Array<uint8_t> backgrou
     Array<uint8_t> result(frames.shape(0));
     ReleaseGil release(frames.size());
     vectorized([&, scenes = result.mutable_data(), stills = backgrounds.mutable_data(), margins = leads.mutable_data(),
-                counts = voters.mutable_data()](auto) {
+                counts = voters.mutable_data()](auto lanes) {
         for (Size n = 0; n < frames.shape(0); ++n) {
             const uint8_t* frame = frames.data() + n * kFramePixels;
             Size nearest = 0, used = 0;
             int least = kFramePixels + 1;
             for (; used < capacity && counts[used]; ++used)
-                if (const int unlike = unlike_pixels(frame, stills + used * kFramePixels); unlike < least)
+                if (const int unlike = unlike_pixels(lanes, frame, stills + used * kFramePixels); unlike < least)
                     least = unlike, nearest = used;
             if (learns && least > reach && used < capacity) nearest = used;
             if (learns && counts[nearest] < most_voters) {

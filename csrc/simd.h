@@ -27,6 +27,11 @@ struct FloatVector {
     typedef float Type __attribute__((vector_size(Width * sizeof(float))));
 };
 
+template <int Width>
+struct ByteVector {
+    typedef unsigned char Type __attribute__((vector_size(Width)));
+};
+
 // Tests lower this to reach the code that older processors run.
 inline int lane_limit = 16;
 

@@ -35,6 +35,17 @@ def test_only_a_far_frame_founds_a_scene_and_only_while_there_is_room(every_vect
     assert scenes.find(np.stack([far, room(255), room(0)]), learns=True).tolist() == [1, 1, 0]
 
 
+def test_a_frame_joins_the_background_with_the_fewest_unlike_pixels(every_vector_width):
+    rng = np.random.default_rng(0)
+    scenes = Scenes(40)
+    scenes.find(rng.integers(100, 160, (40, PIXELS), np.uint8), learns=True)
+    frames = rng.integers(100, 160, (300, PIXELS), np.uint8)
+    frames[:, ::5] = rng.choice([0, 255], frames[:, ::5].shape)
+    unlike = (abs(frames[:, None].astype(int) - scenes.backgrounds) > 16).sum(2)
+    assert len(scenes) == 40
+    np.testing.assert_array_equal(scenes.find(frames, learns=False), unlike.argmin(1))
+
+
 class Game:
     def __init__(self, core, **options):
         self.tracker = gaex.Tracker(core, 1, gym.spaces.Discrete(1), **options)
