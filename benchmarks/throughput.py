@@ -232,6 +232,7 @@ def core_races() -> Iterator[Race]:
     stacks, _ = played(256)
     kinds = gaex.abstract_state(stacks), gaex.pixel_features(stacks), gaex.tile_features(stacks)
     features = {rows.shape[1]: rows for rows in kinds}
+    unlike_frames = np.random.default_rng(0).integers(256, size=(256, 42**2)).astype(np.float32)
     field = gaex.ICM, gaex.E3B, gaex.NovelD, gaex.RIDE, gaex.NGU, gaex.NGUEpisodic, gaex.RE3, gaex.Disagreement
     for size in (1, 256):
         cores: dict[str, gaex.Bonus] = {
@@ -246,10 +247,9 @@ def core_races() -> Iterator[Race]:
             "LearnedHash on new frames, between its trainings": ForgetfulHash(52**2, first_training=10**9),
             "SceneCount": gaex.SceneCount(42**2),
         }
-        yield (
-            f"Cores, paying and training, batch {size}",
-            {name: paying(core, features[core.feature_dim], size) for name, core in cores.items()},
-        )
+        contenders = {name: paying(core, features[core.feature_dim], size) for name, core in cores.items()}
+        contenders["SceneCount, with all its scenes in use"] = paying(gaex.SceneCount(42**2), unlike_frames, size)
+        yield f"Cores, paying and training, batch {size}", contenders
 
 
 def rllte_races() -> Iterator[Race]:
