@@ -174,8 +174,12 @@ class Args(ReplayArgs, GameArgs):
         idle |= {"life_discount": "--no-episodic-life"} if self.episodic_life else {}
         idle |= {} if self.network == "tiles" else {"scenes": "--network tiles"}
         idle |= {} if self.epsilon_bored else {"reward_grace": "an --epsilon-bored above 0"}
-        idle |= {} if self.extrinsic_weight else {"clip_range": "an --extrinsic-weight above 0"}
         idle |= {} if self.dueling else {"advantage_scale": "--dueling"}
+        idle |= {} if self.reward_share else {"reward_span": "a --reward-share above 0"}
+        idle |= {} if self.bonus_share else {"bonus_span": "a --bonus-share above 0"}
+        if not self.extrinsic_weight:
+            on_rewards = "clip_range", "reward_share", "reward_span", "reward_grace"
+            idle |= dict.fromkeys(on_rewards, "an --extrinsic-weight above 0")
         return idle
 
 

@@ -210,6 +210,8 @@ def test_an_episode_that_never_ends_is_cut(tmp_path, capsys):
         (dqn_gaex, "--bonus simhash --recipe paper", "--recipe is for the GAN bonuses"),
         (dqn_gaex, "--bonus rnd --discriminator-every 5", "--discriminator-every is for"),
         (dqn_gaex, "--mario-actions right", "is for Mario"),
+        (dqn_gaex, "--extrinsic-weight 0 --reward-share 0.5", "--reward-share is for an --extrinsic-weight"),
+        (dqn_gaex, "--bonus-share 0 --bonus-span 5", "--bonus-span is for a --bonus-share"),
         (dqn_gaex, "--env-id SuperMarioBros --max-frames 99", "is for Atari"),
         (dqn_gaex, "--num-envs 1000000", "--num-envs .* to 4096"),
         (dqn_gaex, "--batch-size 1e8", "--batch-size .* to 65536"),
