@@ -10,7 +10,7 @@ namespace {
 // A block of Rows x (Vectors * Width) outputs, held in registers.
 template <int Width, int Rows, int Vectors>
 GAEX_INLINE void multiply_tile(Strided left, const float* right, float* product, Size inner, Size columns) {
-    using Vector = typename FloatVector<Width>::Type;
+    using Vector = typename VectorOf<float, Width>::Type;
     Vector sums[Rows][Vectors] = {};
     for (Size k = 0; k < inner; ++k) {
 #pragma GCC unroll 8

@@ -72,7 +72,7 @@ class Ring {
     // From `point` to `Width` neighbouring points of a block.
     template <int Width>
     GAEX_INLINE void squared_distances(const float* coordinates, const float* point, float* squares) const {
-        using Vector = typename FloatVector<Width>::Type;
+        using Vector = typename VectorOf<float, Width>::Type;
         Vector sums[4] = {}, gaps;  // apart, so that each addition need not wait for the last
         const auto add = [&](Size i, Vector& sum) __attribute__((always_inline)) {
             std::memcpy(&gaps, coordinates + i * kBlock, sizeof gaps);

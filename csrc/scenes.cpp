@@ -21,7 +21,7 @@ void require_frames(const Array<uint8_t>& frames) {
 template <int Width>
 GAEX_INLINE int unlike_pixels(Lanes<Width>, const uint8_t* frame, const uint8_t* background) {
     constexpr Size kBytes = Width < 8 ? 16 : 32;  // wider ones would leave 36 pixels over
-    using Bytes = typename ByteVector<kBytes>::Type;
+    using Bytes = typename VectorOf<uint8_t, kBytes>::Type;
     static_assert(kFramePixels / kBytes <= UINT8_MAX);
     Bytes counts = {}, one, other;
     Size i = 0;

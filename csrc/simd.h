@@ -22,14 +22,9 @@ namespace gaex {
 template <int Count>
 using Lanes = std::integral_constant<int, Count>;
 
-template <int Width>
-struct FloatVector {
-    typedef float Type __attribute__((vector_size(Width * sizeof(float))));
-};
-
-template <int Width>
-struct ByteVector {
-    typedef unsigned char Type __attribute__((vector_size(Width)));
+template <class Element, int Width>
+struct VectorOf {
+    typedef Element Type __attribute__((vector_size(Width * sizeof(Element))));
 };
 
 // Tests lower this to reach the code that older processors run.

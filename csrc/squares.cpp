@@ -104,7 +104,7 @@ class Layer {
 
     template <int Width>
     GAEX_INLINE void forward(Lanes<Width>, Size i, float* outputs) {
-        using Vector = typename FloatVector<Width>::Type;
+        using Vector = typename VectorOf<float, Width>::Type;
         constexpr int kVectors = kChunk / Width;
         const Size active = find_active(i);
         for (Size first = 0; first < width; first += kChunk) {
@@ -129,7 +129,7 @@ class Layer {
 
     template <int Width>
     GAEX_INLINE void backward(Lanes<Width>, Size i, const float* by_outputs, float* by_inputs, float* by_weights) {
-        using Vector = typename FloatVector<Width>::Type;
+        using Vector = typename VectorOf<float, Width>::Type;
         const Size active = find_active(i), outputs = width;
         const float* slopes = by_outputs + row(i) * width;
         for (Size k = 0; k < active; ++k) {
