@@ -40,6 +40,11 @@ def read(table: Path) -> Curves:
     return curves
 
 
+def game_name(record: Record) -> str:
+    """A game that is played without its rewards is another task."""
+    return task_name(record.config) + ("" if record.config.get("extrinsic_weight", 1) else " without rewards")
+
+
 def bonus_name(record: Record) -> str:
     """The GAN's published recipe, and its form with no episodic factor, are bonuses of their own."""
     bonus, recipe = record.config["bonus"], record.config.get("recipe", "default")
@@ -65,7 +70,7 @@ def keep(runs: Path, table: Path, /) -> None:
             frames = steps * frames_per_step(config["env_id"])
             measure = "furthest" if is_mario(config["env_id"]) else "return"
             curve = list(zip(frames, record.running_mean(measure, steps), strict=True))
-            run = task_name(config), bonus_name(record), config["seed"]
+            run = game_name(record), bonus_name(record), config["seed"]
             curves[run] = max(curve, curves.get(run, []), key=lambda points: max(points, default=(0, 0))[0])
     with table.open("w", newline="") as file:
         rows = csv.writer(file, lineterminator="\n")

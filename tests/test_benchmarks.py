@@ -85,9 +85,9 @@ def test_curves_are_kept_from_the_first_whole_window_and_drawn(tmp_path):
 def test_a_kept_curve_is_replaced_by_no_shorter_run_and_no_other_variant(tmp_path):
     first = keep_run(tmp_path, "first", np.ones(320))
     assert keep_run(tmp_path, "shorter", np.zeros(160)) == first
-    for variant in ({"sticky_actions": 0.25}, {"recipe": "paper"}, {"episodic": False}):
+    for variant in ({"sticky_actions": 0.25}, {"recipe": "paper"}, {"episodic": False}, {"extrinsic_weight": 0}):
         kept = keep_run(tmp_path, str(*variant), np.zeros(320), **variant)
-    assert len(kept) == 4 and kept.items() >= first.items()
+    assert len(kept) == 5 and kept.items() >= first.items()
     assert keep_run(tmp_path, "longer", np.zeros(400))["Pong", "gaex", 3][-1] == (1600, 0)
 
 
