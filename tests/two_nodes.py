@@ -47,7 +47,7 @@ def main(folder, sweep_command):
         raylet = psutil.Process(doomed.all_processes["raylet"][0].process.pid)
         for process in (*raylet.children(recursive=True), raylet):
             process.kill()
-        assert sweep.wait(timeout=240) == 0
+        assert sweep.wait(timeout=900) == 0  # only against a hang: a busy core can need four minutes
     finally:
         sweep.kill()
         cluster.shutdown()
