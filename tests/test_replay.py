@@ -178,12 +178,26 @@ def test_a_new_reward_is_found_and_so_is_a_saved_one(rng):
     assert replay.before_rewards(8, 1, rng).tolist() == restored.before_rewards(8, 1, rng).tolist() == [[1], [5]]
 
 
-def test_the_sizes_of_rewards_are_found_again_on_loading():
-    replay, restored = rewarded_replay(40, 5, {}), rewarded_replay(40, 0, {})
-    for reward in (3.0, -7.0, 0.0, -2.0):
+def replay_paid(*rewards):
+    replay = rewarded_replay(40, 5, {})
+    for reward in rewards:
         replay.add(np.array([1]), np.array([0]), np.array([reward]), np.array([False]), np.array([0]), np.array([0]))
-    restored.load_state_dict(replay.state_dict())
-    assert vars(replay.reward_sizes) == vars(restored.reward_sizes) == {"smallest": 2, "largest": 7}
+    return replay
+
+
+def test_a_prize_that_has_left_the_replay_still_sets_the_scale_after_loading(tmp_path):
+    replay, restored = replay_paid(1600.0, *[-1.0] * 40), rewarded_replay(40, 0, {})
+    assert replay.rewards.max() == 0
+    storage.save(tmp_path / "replay", "replay", replay.state_dict())
+    storage.load_into(restored, tmp_path / "replay", "replay")
+    assert restored.reward_sizes.bound(torch.tensor([-1.0]), 50).item() == pytest.approx(-1 / 40)
+
+
+def test_a_replay_saved_without_the_sizes_of_its_rewards_finds_them_again():
+    state, restored = replay_paid(3.0, -7.0, 0.0, -2.0).state_dict(), rewarded_replay(40, 0, {})
+    del state["reward_sizes"]
+    restored.load_state_dict(state)
+    assert vars(restored.reward_sizes) == {"smallest": 2, "largest": 7}
 
 
 def test_a_trajectory_comes_back_newest_first():

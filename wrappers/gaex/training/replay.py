@@ -72,7 +72,7 @@ class Replay(Stateful):
         upgrade_codes: turns the codes that an earlier version stored into today's.
     """
 
-    saved = ("written", "starts", "actions", "rewards", "terminated", "life_lost")
+    saved = ("written", "starts", "actions", "rewards", "terminated", "life_lost", "reward_sizes")
 
     def __init__(
         self,
@@ -261,7 +261,9 @@ class Replay(Stateful):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         # Version 1 has no lost lives, as each of them ended an episode.
-        super().load_state_dict({"life_lost": np.zeros_like(self.life_lost), **state})
+        # Where the sizes of rewards were not saved, they are taken from the stored rewards.
+        earlier = {"life_lost": np.zeros_like(self.life_lost), "reward_sizes": RewardSizes().state_dict()}
+        super().load_state_dict({**earlier, **state})
         self.reward_sizes.include(self.rewards)
         for store, pieces in ((self.frames, state["frames"]), (self.codes, map(self._upgrade_codes, state["codes"]))):
             for piece, stored in zip(self._pieces(store), pieces, strict=True):

@@ -54,8 +54,10 @@ class SuccessRate(Stateful):
         return min(1.0, self.rewards / max(1.0, self.episodes))
 
 
-class RewardSizes:
+class RewardSizes(Stateful):
     """The smallest and the largest size of the rewards so far, other than zero."""
+
+    saved = ("smallest", "largest")
 
     def __init__(self) -> None:
         self.smallest, self.largest = math.inf, 0.0
